@@ -1,0 +1,43 @@
+"""Improve a model's predictions with other black-box models, on fast MMD, HSIC and Nyström kernels."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that `pcfast.mmd2` does not wait for scikit-learn.
+_MODULES = {
+    "mmd2": "kernels.mmd",
+    "mmd2_and_grad": "kernels.mmd",
+    "hsic": "kernels.hsic",
+    "hsic_and_grad": "kernels.hsic",
+    "mmd_test": "kernels.permutation",
+    "hsic_test": "kernels.permutation",
+    "rbf_kernel": "kernels.matrices",
+    "kernel_matmul": "kernels.matrices",
+    "Nystroem": "kernels.nystroem",
+    "ChartMap": "alignment.chart",
+    "ChartObjective": "alignment.objective",
+    "combine": "combination.api",
+    "ReferenceDomain": "references",
+    "PredictorCombiner": "combiner",
+    "RankSVM": "ranking",
+    "kendall_score": "metrics",
+    "save": "storage",
+    "load": "storage",
+    "show_config": "config",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'pcfast' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"pcfast.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})

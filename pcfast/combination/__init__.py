@@ -1,0 +1,1 @@
+"""Improving scores from reference scores and labels, on arrays alone."""

@@ -1,0 +1,1 @@
+"""Gaussian-kernel statistics, matrices and the Nyström map."""
