@@ -168,3 +168,21 @@ def as_generator(random_state: Seed) -> np.random.Generator:
         raise ValueError(
             f"random_state must be None, a whole number from 0 or a NumPy generator, got {random_state!r}."
         ) from error
+
+
+def as_pairs(name: str, value: Any, n_rows: int) -> Array:
+    """`value` as ordered pairs of row positions, shape (pairs, 2). The first row of a pair ranks higher."""
+    pairs = as_floats(name, value, dtype=_FLOAT64)
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
+        raise ValueError(f"{name} must have shape (pairs, 2) with at least one pair, got {pairs.shape}.")
+    valid = (pairs >= 0) & (pairs < n_rows) & (pairs == np.floor(pairs))
+    if not valid.all():
+        row, column = np.argwhere(~valid)[0]
+        raise ValueError(
+            f"{name} must hold row positions from 0 to {n_rows - 1}, "
+            f"but pair {row} holds {pairs[row, column]:g}."
+        )
+    same = np.flatnonzero(pairs[:, 0] == pairs[:, 1])
+    if len(same):
+        raise ValueError(f"{name} compares a row with itself in pair {same[0]}.")
+    return pairs.astype(np.intp)
