@@ -1,0 +1,51 @@
+"""How well scores order rows."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import kendalltau
+
+from ._validation import Array, as_pairs, as_vector, labels_of, match_labels
+
+
+def kendall_score(y_true: ArrayLike, scores: ArrayLike) -> float:
+    """Kendall's τ over the pairs that the truth does not tie: (concordant − discordant) / those pairs.
+
+    A pair that only the scores tie counts as neither. Time is O(n log n); pairs are never stored.
+
+    Parameters
+    ----------
+    y_true : true ratings, one a row, with at least two different values.
+    scores : predicted scores, one a row. Two pandas objects are matched by their index.
+
+    Returns
+    -------
+    A number in [−1, 1]: 1 for the right order, 0 for chance or constant scores.
+    """
+    scores = match_labels("scores", scores, "index", labels_of(y_true, "index"), "y_true")
+    truth = as_vector("y_true", y_true)
+    predicted = as_vector("scores", scores, length=len(truth))
+    truth_pairs, score_pairs = untied_pairs(truth), untied_pairs(predicted)
+    if truth_pairs == 0:
+        raise ValueError("y_true ties all its rows, so there is no order to compare with.")
+    if score_pairs == 0:
+        return 0.0
+    # τ-b has the same whole numerator, over the geometric mean of the two counts.
+    surplus = round(kendalltau(truth, predicted).statistic * math.sqrt(truth_pairs * score_pairs))
+    return max(-1.0, min(1.0, surplus / truth_pairs))
+
+
+def pair_score(pairs: ArrayLike, scores: ArrayLike) -> float:
+    """`kendall_score` where the truth is a list of pairs (i, j), each saying that row i ranks above row j."""
+    predicted = as_vector("scores", scores)
+    higher, lower = predicted[as_pairs("pairs", pairs, len(predicted)).T]
+    return float(np.mean(higher > lower) - np.mean(higher < lower))
+
+
+def untied_pairs(values: Array) -> int:
+    """How many unordered pairs of entries differ."""
+    counts = np.unique(values, return_counts=True)[1].astype(np.int64)
+    return (len(values) ** 2 - int(counts @ counts)) // 2
