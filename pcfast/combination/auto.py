@@ -1,0 +1,264 @@
+"""The default combination: many small regressions, weighed by what they predict for labels held out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+from .._threads import blas_threads
+from .._validation import Array
+from ..kernels.features import NystroemBasis
+from .encoding import Encoder, Rows
+from .heads import ClassHead, ScoreHead
+from .labels import Labels
+from .model import AutoModel, KernelTerm, SparseTerm, dictionary, map_threads
+from .smoothing import GaussianProcess, select_columns, smooth_over_pool
+from .targets import ClassTarget, Expert, Outcome, ScoreTarget, calibrate
+from .views import View, plan_views
+
+MIN_LABELS = 10
+POOL_ROWS = 2048
+POOL_RANK = 256
+MAX_LANDMARKS = 1000
+MAX_CHECKED = 4000
+LEVEL_NOISE = 0.3
+_MAX_CHECKED_CELLS = 400_000
+_TARGETS_AT_ONCE = 40
+
+Target = ScoreTarget | ClassTarget
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    """A view with its Nyström basis, and its coordinates for the rows of the fit."""
+
+    view: View
+    basis: NystroemBasis
+    points: Array
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What all targets use. The rows of the fit are the pool, then the labelled rows outside it."""
+
+    table: Array
+    n_pool: int
+    kernels: list[_Kernel]
+    dictionaries: list[tuple[Array, bool]]
+
+
+def fit_auto(
+    rows: Rows,
+    labels: Sequence[Labels],
+    groups: Sequence[Array],
+    task: str,
+    rng: np.random.Generator,
+    n_threads: int,
+    n_jobs: int | None,
+) -> tuple[AutoModel, Array, Array]:
+    """The model, its relevances (targets × references), and (gain, error, references' part) for each target.
+
+    `groups` lists the columns of the references that belong together.
+    """
+    # Drawing from the rows in the order of their scores makes the fit independent of the order given.
+    order = np.lexsort(rows.scores[:, :2].T)[rng.permutation(len(rows))]
+    is_labelled = np.zeros(len(rows), dtype=bool)
+    is_labelled[np.concatenate([target.rows for target in labels])] = True
+    n_pool = min(POOL_ROWS, len(rows))
+    used = np.r_[order[:n_pool], order[n_pool:][is_labelled[order[n_pool:]]]]
+    place = np.full(len(rows), -1)
+    place[used] = np.arange(len(used))
+    sample, scores = rows.take(used[:n_pool]), rows.scores[used]
+
+    with blas_threads(n_threads):
+        encoder = Encoder.fit(sample, rng)
+        table = np.vstack(
+            [encoder(rows.take(part)) for part in np.split(used, range(n_pool, len(used), n_pool))]
+        )
+    with blas_threads(1):
+        shared = _share(table, sample, is_labelled[used], groups, task, rng, n_threads)
+        outcomes: dict[int, Outcome] = {}
+        batches: dict[tuple[bytes, int], dict[int, Target]] = {}
+        for column, given in enumerate(labels):
+            arranged = np.lexsort((place[given.rows], given.trained))
+            labelled, n_fresh = place[given.rows[arranged]], int((~given.trained).sum())
+            pairs = None if given.pairs is None else place[given.pairs]
+            given = Labels(labelled, given.values[arranged], given.trained[arranged], pairs)
+            target = _pose(column, given, task, encoder, scores, shared)
+            if isinstance(target, Outcome):
+                outcomes[column] = target
+            else:
+                batches.setdefault((labelled.tobytes(), n_fresh), {})[column] = target
+
+        size = min(_TARGETS_AT_ONCE, -(-len(labels) // effective_n_jobs(n_jobs)))
+        jobs = [
+            (np.frombuffer(labelled, place.dtype), dict(list(batch.items())[start : start + size]))
+            for (labelled, _), batch in batches.items()
+            for start in range(0, len(batch), size)
+        ]
+        seed = int(rng.integers(2**32))
+        for fitted in Parallel(n_jobs)(delayed(_fit_batch)(shared, *job, seed, n_threads) for job in jobs):
+            outcomes |= fitted
+        ordered = [outcomes[column] for column in range(len(labels))]
+        model = _assemble(encoder, shared, ordered)
+        relevance = model.relevance(sample, n_threads)
+    gains = np.array([(each.gain, each.gain_stderr, each.gain_from_references) for each in ordered])
+    return model, relevance, gains
+
+
+def _share(
+    table: Array,
+    sample: Rows,
+    is_labelled: Array,
+    groups: Sequence[Array],
+    task: str,
+    rng: np.random.Generator,
+    n_threads: int,
+) -> _Shared:
+    n_scores, pool = sample.scores.shape[1], table[: len(sample)]
+    own, references, features = np.split(
+        np.arange(table.shape[1]), [n_scores, n_scores + sample.references.shape[1]]
+    )
+    groups = [group + n_scores for group in groups]
+    if n_scores > 1 and task != "classification":  # each column has the others as references
+        groups, references = [own, *groups], np.r_[own, references]
+    views = plan_views(pool, own, features, groups, rng)
+
+    # The labelled rows are the landmarks, which makes the regressions exact. Others fill up a short list.
+    n_landmarks = int(np.clip(is_labelled.sum(), POOL_RANK, MAX_LANDMARKS))
+    landmarks = np.argsort(~is_labelled, kind="stable")[:n_landmarks]
+
+    def prepare(planned: tuple[View, np.random.Generator]) -> _Kernel:
+        view = planned[0].fitted(pool, planned[1])
+        points = view(table)
+        return _Kernel(view, NystroemBasis.from_landmarks(points[landmarks], view.gamma, n_threads=1), points)
+
+    kernels = map_threads(prepare, zip(views, rng.spawn(len(views)), strict=True), n_threads)
+    own_columns = np.r_[own, features] if task == "classification" else features
+    dictionaries = [
+        (columns, flag) for columns, flag in ((own_columns, False), (references, True)) if len(columns)
+    ]
+    return _Shared(table, len(pool), kernels, dictionaries)
+
+
+def _pose(
+    column: int, labels: Labels, task: str, encoder: Encoder, scores: Array, shared: _Shared
+) -> Target | Outcome:
+    """The target to fit or, if its labels cannot judge a change, the outcome that changes no order."""
+    fresh = labels.fresh().rows
+    can_judge = len(fresh) >= MIN_LABELS and labels.fresh().vary
+    pool_scores = scores[: shared.n_pool]
+    if task == "classification":
+        n_classes = max(scores.shape[1], 2)
+        sum_to_one = scores.shape[1] == 1 or np.allclose(scores.sum(axis=1), 1, atol=1e-2)
+        by_class = ClassHead(bool(sum_to_one and scores.min() >= 0 and scores.max() <= 1), n_classes)
+        if not by_class.from_probabilities:
+            by_class = replace(by_class, factor=float(2 / (by_class.logits(pool_scores).std() or 1)))
+        if not can_judge:
+            return Outcome(by_class, {}, np.zeros(n_classes))
+        n_checked = min(len(fresh), MAX_CHECKED, _MAX_CHECKED_CELLS // n_classes)
+        return ClassTarget(by_class, labels.values.astype(np.intp), scores[fresh], pool_scores, n_checked)
+
+    scaler = encoder.scores
+    unchanged = ScoreHead(
+        column, 0.0, 1.0, float(scaler.mean[column]), float(1 / (scaler.factor[column] or 1))
+    )
+    if not can_judge and (labels.pairs is not None or task == "regression" or not labels.vary):
+        return Outcome(unchanged, {}, np.zeros(0))
+    known = slice(len(fresh) if can_judge else None)
+    head = calibrate(
+        column, scaler, scores[labels.rows[known], column], labels.values[known], task == "regression"
+    )
+    if not can_judge:
+        return Outcome(head, {}, np.zeros(0))
+    n_checked, pairs = min(len(fresh), MAX_CHECKED), None
+    if labels.pairs is not None:
+        n_checked, position = len(fresh), np.empty(len(scores), dtype=np.intp)
+        position[fresh] = np.arange(len(fresh))
+        pairs = position[labels.pairs]
+    own = shared.table[:, column]
+    target = ScoreTarget(head, labels.values, own[fresh], own[: shared.n_pool], n_checked, pairs)
+    if pairs is not None:  # estimated ranks have no scale worth returning, so go back to the input's
+        scale = unchanged.scale / abs(head.slope)
+        target.head = replace(head, offset=unchanged.offset - scale * head.intercept, scale=scale)
+    return target
+
+
+def _fit_batch(
+    shared: _Shared, labelled: Array, batch: dict[int, Target], seed: int, n_threads: int
+) -> dict[int, Outcome]:
+    """Fit targets that have the same labelled rows, and so share every decomposition."""
+    targets = list(batch.values())
+    scored = [target for target in targets if isinstance(target, ScoreTarget)]
+    n_fresh, n_checked = len(targets[0].level_residual), min(target.n_checked for target in targets)
+
+    def regress(kernel: _Kernel) -> tuple[list, ...]:
+        features = kernel.basis.transform(kernel.points[labelled], n_threads=1)
+        on_all = GaussianProcess(features, n_checked)
+        pool = kernel.basis.transform(kernel.points[: shared.n_pool], n_threads=1)[:, :POOL_RANK]
+        asked = [target.pool_levels for target in targets] + [target.pool_value for target in scored]
+        padding = ((0, features.shape[1] - pool.shape[1]), (0, 0))
+        smoothed = [
+            replace(fit, coefficients=np.pad(fit.coefficients, padding))
+            for fit in smooth_over_pool(pool, features[:n_checked, :POOL_RANK], asked)
+        ]
+        levels = on_all.fit([target.outcome for target in targets], LEVEL_NOISE)
+        if not scored:
+            return levels, smoothed, [], [], []
+        on_fresh = on_all if n_fresh == len(labelled) else GaussianProcess(features[:n_fresh], n_checked)
+        residuals = on_fresh.fit([target.residual for target in scored])
+        values = on_all.fit([target.values[:, None] for target in scored])
+        return levels, smoothed[: len(targets)], residuals, values, smoothed[len(targets) :]
+
+    with blas_threads(1):
+        for source, fits in enumerate(map_threads(regress, shared.kernels, n_threads)):
+            flag = shared.kernels[source].view.uses_references
+            for target, *by_level in zip(targets, *fits[:2], strict=True):
+                target.level_experts += [Expert(source, flag, fit) for fit in by_level]
+            for target, residual, *replacements in zip(scored, *fits[2:], strict=True):
+                target.value_experts.append(Expert(source, flag, residual))
+                for fit in replacements:
+                    target.add_replacement(Expert(source, flag, fit))
+
+        for source, (columns, flag) in enumerate(shared.dictionaries, len(shared.kernels)):
+            design = dictionary(shared.table[labelled[:n_fresh]], columns)
+            if scored:
+                residuals = np.hstack([target.residual for target in scored])
+                fit = select_columns(design, residuals, np.column_stack([t.own for t in scored]), n_checked)
+                for target, part in zip(scored, fit.split([1] * len(scored)), strict=True):
+                    target.value_experts.append(Expert(source, flag, part))
+            residuals = np.hstack([target.level_residual for target in targets])
+            fit = select_columns(design, residuals, np.zeros_like(residuals), n_checked)
+            for target, part in zip(targets, fit.split([t.outcome.shape[1] for t in targets]), strict=True):
+                target.level_experts.append(Expert(source, flag, part))
+        return {column: target.fit(seed) for column, target in batch.items()}
+
+
+def _assemble(encoder: Encoder, shared: _Shared, outcomes: Sequence[Outcome]) -> AutoModel:
+    """Join the targets' coefficients, so that each kernel is evaluated once for all of them."""
+    terms: list[KernelTerm | SparseTerm] = []
+    starts = np.cumsum([0, *(outcome.head.n_sums for outcome in outcomes)])
+    for source in sorted({source for outcome in outcomes for source in outcome.coefficients}):
+        users = [
+            (start, o.coefficients[source]) for start, o in zip(starts, outcomes) if source in o.coefficients
+        ]
+        coefficients = np.hstack([block for _, block in users])
+        outputs = np.concatenate([start + np.arange(block.shape[1]) for start, block in users])
+        needed = coefficients.any(axis=0)
+        coefficients, outputs = coefficients[:, needed], outputs[needed]
+        if not needed.any():
+            continue
+        if source < len(shared.kernels):
+            kernel = shared.kernels[source]
+            terms.append(
+                KernelTerm(kernel.view, kernel.basis.landmarks, kernel.basis.factor @ coefficients, outputs)
+            )
+        else:
+            terms.append(
+                SparseTerm(shared.dictionaries[source - len(shared.kernels)][0], coefficients, outputs)
+            )
+    intercept = np.concatenate([outcome.intercept for outcome in outcomes])
+    return AutoModel(encoder, tuple(terms), intercept, tuple(outcome.head for outcome in outcomes))

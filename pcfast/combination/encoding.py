@@ -1,0 +1,103 @@
+"""Scores, references and features as one table of standardised columns, free of units and outliers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._validation import Array
+
+MAX_PLAIN_FEATURES = 128
+N_AXES = 64
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Checked inputs with one row a case. Absent references or features have no columns."""
+
+    scores: Array
+    references: Array
+    features: Array
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        return self.scores.shape[1], self.references.shape[1], self.features.shape[1]
+
+    def take(self, rows: Array | slice) -> Rows:
+        return Rows(self.scores[rows], self.references[rows], self.features[rows])
+
+
+def fences(values: Array, reach: float) -> tuple[Array, Array]:
+    """Each column's central 98% range, widened on both sides by `reach` times its length."""
+    ordered = np.sort(values, axis=0)
+    tail = min(-(-len(values) // 100), (len(values) - 1) // 4)
+    low, high = ordered[tail], ordered[-1 - tail]
+    flat = low == high  # a rare value is then all that the column has to say
+    low, high = np.where(flat, ordered[0], low), np.where(flat, ordered[-1], high)
+    return low - reach * (high - low), high + reach * (high - low)
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Clips outliers, then gives each column mean 0 and variance 1. A constant column becomes 0."""
+
+    low: Array
+    high: Array
+    mean: Array
+    factor: Array
+
+    @classmethod
+    def fit(cls, values: Array, reach: float = 0.5) -> Scaler:
+        low, high = fences(values, reach)
+        width = np.where(high > low, high - low, 1).astype(np.float64)
+        unit = (np.clip(values, low, high) - low) / width  # so that squares neither overflow nor vanish
+        spread = unit.std(axis=0)
+        factor = np.divide(1 / width, spread, out=np.zeros_like(spread), where=spread > 0)
+        return cls(low, high, (low + width * unit.mean(axis=0)).astype(values.dtype), factor)
+
+    def __call__(self, values: Array) -> Array:
+        scaled = np.clip(values, self.low, self.high)
+        scaled -= self.mean
+        scaled *= self.factor.astype(scaled.dtype)
+        return scaled
+
+
+def principal_axes(centred: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Up to `count` leading axes, as columns, and the standard deviation along each."""
+    span = None
+    if centred.shape[1] > 4 * count:
+        span = rng.standard_normal((centred.shape[1], count + 16)).astype(centred.dtype)
+        for _ in range(4):
+            span = np.linalg.qr(centred.T @ (centred @ span))[0]
+        centred = centred @ span
+    centred = centred.astype(np.float64, copy=False)
+    variance, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    kept = np.flatnonzero(variance > 1e-8 * max(variance[-1], 1e-8))[::-1][:count]
+    return axes[:, kept] if span is None else span @ axes[:, kept], np.sqrt(variance[kept])
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Maps rows to the float64 table [scores, references, features]. Wide features keep their leading axes."""
+
+    scores: Scaler
+    references: Scaler
+    features: Scaler
+    axes: Array | None
+
+    @classmethod
+    def fit(cls, rows: Rows, rng: np.random.Generator) -> Encoder:
+        features, axes = Scaler.fit(rows.features), None
+        if rows.features.shape[1] > MAX_PLAIN_FEATURES and features.factor.any():
+            axes = principal_axes(features(rows.features), N_AXES, rng)[0].astype(rows.features.dtype)
+        return cls(Scaler.fit(rows.scores), Scaler.fit(rows.references), features, axes)
+
+    def __call__(self, rows: Rows) -> Array:
+        features = self.features(rows.features)
+        if self.axes is not None:
+            features = features @ self.axes
+        return np.hstack([self.scores(rows.scores), self.references(rows.references), features])

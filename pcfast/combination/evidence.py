@@ -1,0 +1,90 @@
+"""What held-out predictions gain over the initial scores, how surely, and how far to trust them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .._validation import Array
+from .smoothing import folds_of
+
+CAUTION = 0.75
+N_RESAMPLES = 64
+_MAX_PAIRS = 100_000
+
+
+class Judge(Protocol):
+    """Scores predictions row by row. The mean over the rows is the metric."""
+
+    def __call__(self, predictions: Array, /) -> Array: ...
+
+    @property
+    def rows_per_term(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class PairJudge:
+    """Kendall's τ on ordered pairs, with half of each pair's share given to each of its rows."""
+
+    higher: Array
+    lower: Array
+    rows_per_term: int = 2
+
+    @classmethod
+    def from_values(cls, values: Array) -> PairJudge:
+        """All untied pairs, or for many rows, which come in random order, each row with its next few."""
+        n_rows = len(values)
+        if n_rows**2 <= 2 * _MAX_PAIRS:
+            return cls(*np.nonzero(values[:, None] > values))
+        first = np.tile(np.arange(n_rows), _MAX_PAIRS // n_rows)
+        second = (first + 1 + np.arange(len(first)) // n_rows) % n_rows
+        above, below = values[first] > values[second], values[first] < values[second]
+        return cls(np.r_[first[above], second[below]], np.r_[second[above], first[below]])
+
+    def __call__(self, predictions: Array) -> Array:
+        n_rows, agrees = len(predictions), np.sign(predictions[self.higher] - predictions[self.lower])
+        shares = np.bincount(self.higher, agrees, n_rows) + np.bincount(self.lower, agrees, n_rows)
+        return shares * (n_rows / (2 * max(len(agrees), 1)))
+
+
+@dataclass(frozen=True)
+class ClassJudge:
+    """Accuracy."""
+
+    classes: Array
+    rows_per_term: int = 1
+
+    def __call__(self, predictions: Array) -> Array:
+        return (predictions.argmax(axis=1) == self.classes).astype(np.float64)
+
+
+def standard_error(gains: Array, rows_per_term: int) -> Array:
+    """The standard error of the mean of row-wise gains, along the last axis."""
+    return rows_per_term * gains.std(axis=-1, ddof=1) / np.sqrt(gains.shape[-1])
+
+
+def weigh_candidates(gains: Array, rows_per_term: int, rng: np.random.Generator) -> Array:
+    """A weight for each candidate, given its gain on each row over candidate 0, which changes nothing.
+
+    The weight is the chance, under a Bayesian bootstrap of the rows, that the candidate is best after paying
+    `CAUTION` standard errors. Row 0 of the result uses all rows; row 1 + k leaves out fold k.
+    """
+    n_candidates, n_rows = gains.shape
+    resamples = rng.exponential(size=(n_rows, N_RESAMPLES))
+    toll = CAUTION * standard_error(gains, rows_per_term)[:, None]
+    sums, masses = gains @ resamples, resamples.sum(axis=0)
+    weights = []
+    for fold in [slice(0), *folds_of(n_rows)]:
+        means = (sums - gains[:, fold] @ resamples[fold]) / (masses - resamples[fold].sum(axis=0))
+        weights.append(np.bincount((means - toll).argmax(axis=0), minlength=n_candidates) / N_RESAMPLES)
+    return np.array(weights)
+
+
+def blend(predictions: Array, weights: Array) -> Array:
+    """Held-out predictions (heads × rows × ...) mixed, each fold by the weights that did not see it."""
+    mixed = np.empty_like(predictions[0])
+    for fold, fold_weights in zip(folds_of(len(mixed)), weights[1:], strict=True):
+        mixed[fold] = np.tensordot(fold_weights, predictions[:, fold], 1)
+    return mixed

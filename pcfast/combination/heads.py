@@ -1,0 +1,125 @@
+"""The last step of a prediction: from a target's initial scores and summed corrections to its new scores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from .._validation import Array
+from .stacking import probabilities
+
+MAX_LEVELS = 24
+N_BINS = 8
+_LINE_ROWS = 5.0
+
+
+def fit_slope(scores: Array, values: Array) -> float:
+    """The slope of values on scores: its posterior mean if it is positive, unless it clearly is not."""
+    scores, values = scores - scores.mean(), values - values.mean()
+    length = float(scores @ scores) + 1e-6
+    slope = float(scores @ values) / length
+    error = np.sqrt(((values - slope * scores) ** 2).sum() / max(len(values) - 2, 1) / length) + 1e-12
+    if slope < -4 * error:
+        return slope
+    ratio = slope / error
+    return float(slope + error * np.exp(-(ratio**2) / 2 - log_ndtr(ratio)) / np.sqrt(2 * np.pi))
+
+
+def assign_levels(values: Array) -> Array:
+    """Each value's level: the distinct ratings if they are few and repeat, else bins of equal count."""
+    distinct, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(distinct) <= min(MAX_LEVELS, max(N_BINS, len(values) // 2)):
+        return level
+    middle = (counts.cumsum() - counts / 2) / len(values)
+    return np.unique((middle * N_BINS).astype(np.intp), return_inverse=True)[1][level]
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A Gaussian for the initial score at each level of the label."""
+
+    values: Array
+    log_prior: Array
+    centres: Array
+    variance: float
+
+    @classmethod
+    def fit(cls, scores: Array, values: Array, outcome: Array) -> tuple[Levels, Array]:
+        """The levels, and the leave-one-out log-likelihoods of the first `len(scores)` labelled rows."""
+        means = values @ outcome / outcome.sum(axis=0)
+        share = outcome.mean(axis=0)
+        ranks = share.cumsum() - share / 2
+        outcome = outcome[: len(scores)]
+        # Each centre is drawn towards a line through all of them, as rare levels say little.
+        position = ranks - (outcome @ ranks).mean()
+        line = scores.mean() + position * fit_slope(outcome @ position, scores)
+        sums, counts = scores @ outcome + _LINE_ROWS * line, outcome.sum(axis=0) + _LINE_ROWS
+        errors = scores[:, None] - (sums - outcome * scores[:, None]) / (counts - outcome)
+        variance = float((errors**2 * outcome).sum() / len(scores)) + 1e-3
+        return cls(means, np.log(share), sums / counts, variance), -0.5 * errors**2 / variance
+
+    def log_likelihood(self, scores: Array) -> Array:
+        return -0.5 * (scores[:, None] - self.centres) ** 2 / self.variance
+
+
+@dataclass(frozen=True)
+class ScoreHead:
+    """One score column: a mix of the calibrated initial score, that plus a correction, and a mean of levels.
+
+    It works on standardised labels. `sums` has one column for the correction, then one a level.
+    """
+
+    column: int
+    intercept: float
+    slope: float
+    offset: float
+    scale: float
+    levels: Levels | None = None
+    own_weight: float = 0.0
+    likelihood_weight: float = 1.0
+    correction_weight: float = 0.0
+    mix: tuple[float, ...] = (1.0, 0.0, 0.0)
+
+    @property
+    def n_sums(self) -> int:
+        return 0 if self.levels is None else 1 + len(self.levels.values)
+
+    def __call__(self, scores: Array, clipped: Array, sums: Array) -> Array:
+        """New scores, from the standardised scores with and without their outliers."""
+        value = self.intercept + self.slope * scores[:, self.column]
+        if self.levels is not None:
+            levels, own = self.levels, clipped[:, self.column]
+            correction = sums[:, 0] + self.own_weight * own
+            logits = sums[:, 1:] + levels.log_prior + self.likelihood_weight * levels.log_likelihood(own)
+            logits += self.correction_weight * correction[:, None] * levels.values
+            by_level = probabilities(logits) @ levels.values
+            value = self.mix[0] * value + self.mix[1] * (value + correction) + self.mix[2] * by_level
+        return (self.offset + self.scale * value)[:, None]
+
+
+@dataclass(frozen=True)
+class ClassHead:
+    """Class probabilities: a mix of the initial ones, at a fitted temperature, and corrected ones."""
+
+    from_probabilities: bool
+    n_sums: int
+    factor: float = 1.0
+    initial_weight: float = 1.0
+    corrected_weight: float = 1.0
+    mix: tuple[float, ...] = (1.0, 0.0)
+
+    def logits(self, scores: Array) -> Array:
+        """The class scores as centred logits. A single column scores the second of two classes."""
+        if scores.shape[1] == 1:
+            scores = np.hstack([1 - scores if self.from_probabilities else np.zeros_like(scores), scores])
+        if self.from_probabilities:
+            scores = np.log(np.maximum(scores, 0) + 1e-3)
+        return self.factor * (scores - scores.mean(axis=1, keepdims=True))
+
+    def __call__(self, scores: Array, sums: Array) -> Array:
+        logits = self.logits(scores)
+        chance = self.mix[0] * probabilities(self.initial_weight * logits)
+        chance += self.mix[1] * probabilities(self.corrected_weight * logits + sums)
+        return chance[:, -scores.shape[1] :]

@@ -1,0 +1,158 @@
+"""The checks at the door of `combine` and of its fitted model."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from .._validation import Array, as_floats, as_pairs, as_rows, labels_of, match_labels, require_finite
+from .encoding import Rows
+from .labels import Labels
+
+TASKS = ("ranking", "regression", "classification")
+MAX_REFERENCES = 4096
+
+
+def _row_matched(name: str, value: Any, scores: Any) -> Any:
+    return match_labels(name, value, "index", labels_of(scores, "index"), "scores")
+
+
+def _require_rows(name: str, array: Array, n_rows: int) -> None:
+    if len(array) != n_rows:
+        raise ValueError(f"{name} has {len(array)} rows, but scores has {n_rows}.")
+
+
+def check_rows(scores: Any, references: Any, X: Any) -> Rows:
+    """The three inputs as matrices, with pandas rows in the order of `scores`."""
+    initial = as_rows("scores", scores, dtype=np.float64)
+    others = []
+    for name, value in (("references", references), ("X", X)):
+        array = (
+            np.empty((len(initial), 0))
+            if value is None
+            else as_floats(name, _row_matched(name, value, scores))
+        )
+        if array.shape[1:] != (0,):
+            array = as_rows(name, array)
+        _require_rows(name, array, len(initial))
+        others.append(array)
+    if others[0].shape[1] + initial.shape[1] > MAX_REFERENCES:
+        raise ValueError(
+            f"scores and references are limited to {MAX_REFERENCES:,} columns together, "
+            f"got {initial.shape[1]:,} and {others[0].shape[1]:,}. Pass wide features as X."
+        )
+    return Rows(initial, *others)
+
+
+def column_labels(value: Any) -> tuple[Hashable, ...] | None:
+    """A DataFrame's column labels as plain Python values, else None."""
+    columns = labels_of(value, "columns")
+    return None if columns is None else tuple(columns.tolist())
+
+
+def check_tags(name: str, value: Any, n_references: int) -> tuple[Any, ...]:
+    """One hashable tag for each column of the references."""
+    try:
+        tags = () if isinstance(value, str) else tuple(value.tolist() if hasattr(value, "tolist") else value)
+        hash(tags)
+    except TypeError as error:
+        raise ValueError(f"{name} must be a sequence of strings, numbers or tuples: {error}") from error
+    if len(tags) != n_references:
+        raise ValueError(f"{name} must list one entry for each of the {n_references} columns of references.")
+    return tags
+
+
+def check_groups(value: Any, n_references: int) -> tuple[tuple[Hashable, Hashable], ...]:
+    """A (domain, chart) for each column of the references."""
+    if value is None:
+        return (("references", "none"),) * n_references
+    groups = check_tags("reference_groups", value, n_references)
+    if not all(isinstance(group, tuple) and len(group) == 2 for group in groups):
+        raise ValueError("reference_groups must hold a (domain, chart) tuple for each column of references.")
+    return groups
+
+
+def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: Any, task: str) -> list[Labels]:
+    """The labels of each target: one for class scores, else one a score column. Empty without labels."""
+    n_targets = 1 if task == "classification" else initial.shape[1]
+    trained = _check_trained(scores, trained_on, len(initial), n_targets)
+    if y is not None and pairs is not None:
+        raise ValueError("Pass y or pairs, not both. Ratings can be given as pairs.")
+    if pairs is not None:
+        if task != "ranking":
+            raise ValueError(f"pairs only give an order, but task is {task!r}. Pass y instead.")
+        if n_targets > 1 and isinstance(pairs, list | tuple) and len(pairs) and np.ndim(pairs[0]) == 2:
+            lists = list(pairs)
+        else:
+            lists = [pairs]
+        if len(lists) != n_targets:
+            raise ValueError(f"pairs must be a list of {n_targets} arrays, one for each column of scores.")
+        return [
+            Labels.from_pairs(as_pairs("pairs", each, len(initial)), column, mask)
+            for each, column, mask in zip(lists, initial.T, trained.T, strict=True)
+        ]
+    if y is None:
+        return []
+
+    y = _row_matched("y", y, scores)
+    if task == "classification":
+        y = _class_positions(y, labels_of(scores, "columns") if initial.shape[1] > 1 else None)
+    elif n_targets > 1:
+        y = match_labels("y", y, "columns", labels_of(scores, "columns"), "scores")
+    values = as_rows("y", y, dtype=np.float64, finite=False)
+    require_finite("y", values, allow_nan=True)
+    if len(values) != len(initial):
+        raise ValueError(
+            f"y has {len(values)} rows, but scores has {len(initial)}. Put NaN where a row has no label."
+        )
+    if values.shape[1] != n_targets:
+        raise ValueError(
+            f"y has {values.shape[1]} column(s), but task {task!r} with these scores needs {n_targets}."
+        )
+    labels = [Labels.from_values(column, mask) for column, mask in zip(values.T, trained.T, strict=True)]
+    if not any(each.vary for each in labels):
+        raise ValueError("y needs at least two different labels.")
+    if task == "classification":
+        n_classes = max(initial.shape[1], 2)
+        wrong = labels[0].rows[~np.isin(labels[0].values, np.arange(n_classes))]
+        if len(wrong):
+            raise ValueError(
+                f"y must hold classes from 0 to {n_classes - 1}, or NaN, to go with the columns of scores, but "
+                f"row {wrong[0]} holds {values[wrong[0], 0]:g}. For several targets, give y a column for each."
+            )
+    return labels
+
+
+def _class_positions(y: Any, classes: Any) -> Any:
+    """Labels that name columns of the class scores, as the positions of those columns."""
+    if classes is None or not classes.is_unique or np.ndim(y) != 1:
+        return y
+    import pandas as pd  # already loaded, as `classes` is one of its objects
+
+    names = np.asarray(y, dtype=object)
+    positions, missing = classes.astype(object).get_indexer(names), pd.isna(names)
+    unknown = np.flatnonzero((positions < 0) & ~missing)
+    if not len(unknown):
+        return np.where(missing, np.nan, positions)
+    if isinstance(names[unknown[0]], str):
+        raise ValueError(
+            f"y holds {names[unknown[0]]!r} in row {unknown[0]}, which is not a column of scores."
+        )
+    return y
+
+
+def _check_trained(scores: Any, trained_on: Any, n_rows: int, n_targets: int) -> Array:
+    if trained_on is None:
+        return np.zeros((n_rows, n_targets), dtype=bool)
+    trained_on = _row_matched("trained_on", trained_on, scores)
+    if np.ndim(trained_on) == 2 and np.shape(trained_on)[1] > 1:
+        trained_on = match_labels("trained_on", trained_on, "columns", labels_of(scores, "columns"), "scores")
+    mask = as_rows("trained_on", trained_on)
+    if len(mask) != n_rows or mask.shape[1] not in (1, n_targets) or not np.isin(mask, (0, 1)).all():
+        raise ValueError(
+            f"trained_on must be a mask: True or False for each of the {n_rows} rows, "
+            "in one column or in one for each column of y."
+        )
+    return np.broadcast_to(mask.astype(bool), (n_rows, n_targets))
