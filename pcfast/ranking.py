@@ -8,17 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, gen_batches
-from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
 from ._rank_solver import ListedPairs, RatedPairs, minimise_rank_loss
 from ._threads import blas_threads, resolve_threads
 from ._validation import (
     Array,
     Seed,
-    as_floats,
     as_generator,
     as_pairs,
-    as_rows,
     as_vector,
     check_choice,
     check_count,
@@ -88,24 +86,21 @@ class RankSVM(BaseEstimator):
         cost = check_number("C", self.C)
         n_threads = resolve_threads(self.n_threads)
         y = match_labels("y", y, "index", labels_of(X, "index"), "X")
-        rows, comparisons = _compared_rows(_as_matrix(X), y, pairs)
+        rows, state = rows_to_fit(X)
+        rows, comparisons = _compared_rows(rows, y, pairs)
         basis = self._kernel_basis(rows, n_threads) if kernel == "rbf" else None
         features = rows if basis is None else basis.transform(rows, n_threads=n_threads)
         with blas_threads(n_threads):
             coef, intercept = _fit_linear(features, comparisons, cost)
             coef = coef if basis is None else basis.factor @ coef
-        # Only now is the estimator changed, so that a failed fit leaves the earlier one whole.
-        validate_data(self, X, skip_check_array=True)
-        self.coef_, self.intercept_ = coef, intercept
-        self.landmarks_, self.gamma_ = (None, None) if basis is None else (basis.landmarks, basis.gamma)
+        landmarks, gamma = (None, None) if basis is None else (basis.landmarks, basis.gamma)
+        state |= {"coef_": coef, "intercept_": intercept, "landmarks_": landmarks, "gamma_": gamma}
+        replace_fitted_state(self, state)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
         """One float64 score a row. Only their order has a meaning."""
-        check_is_fitted(self)
-        n_threads = resolve_threads(self.n_threads)
-        rows = _as_matrix(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
+        rows, n_threads = rows_like_fitted(self, X), resolve_threads(self.n_threads)
         scores = np.empty(len(rows))
         for batch in gen_batches(len(rows), max(1, _BATCH_ELEMENTS // rows.shape[1])):
             scores[batch] = self._score_rows(rows[batch].astype(np.float64, copy=False), n_threads)
@@ -131,13 +126,6 @@ class RankSVM(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-def _as_matrix(X: Any) -> Array:
-    rows = as_floats("X", X)
-    if rows.ndim == 1:
-        raise ValueError("X must have shape (rows, features). Reshape your data: X[:, None] is one feature.")
-    return as_rows("X", rows)
 
 
 def _compared_rows(rows: Array, y: Any, pairs: Any) -> tuple[Array, ListedPairs | RatedPairs]:

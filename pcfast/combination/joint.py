@@ -1,0 +1,114 @@
+"""The paper's combination: make the scores more predictable from the references (Kim, 2021, Sec. 2.2)."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._threads import blas_threads
+from .._validation import Array, labels_of, match_labels
+from .joint_inputs import as_predictions
+from .joint_space import JointModel, JointSpace, as_relevance
+from .joint_tuning import Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
+from .relevance import fit_relevance
+
+__all__ = ["JointModel", "JointSpace", "fit_joint", "joint_step"]
+
+STRENGTHS = (0.25, 1.0, 4.0)
+NOISES = (0.01, 0.1, 1.0, 10.0)
+STEPS = (1, 2, 4, 8, 16)
+TRACES = (0.25, 1.0)
+
+
+def fit_joint(
+    scores: ArrayLike,
+    references: ArrayLike,
+    *,
+    y: ArrayLike | None = None,
+    pairs: ArrayLike | None = None,
+    relevance: ArrayLike | None = None,
+    strength: Setting = None,
+    noise: Setting = None,
+    n_steps: Setting = None,
+    trace: Setting = None,
+    entropy_weight: float = 100.0,
+    n_landmarks: int = 300,
+    n_threads: int | None = None,
+) -> TunedFit:
+    """Replace the centred unit scores f, `n_steps` times, by the top eigenvector of f fᵀ + λ C S C (Eq. 18).
+
+    fᵀS f is how well a Gaussian process on the references predicts f, and C centres. With labels, the grid
+    point of highest Kendall's τ is used, unless the unchanged scores are as good. Without labels,
+    `strength`, `noise` and `n_steps` must each be one number.
+
+    Parameters
+    ----------
+    scores : the initial scores, one a row.
+    references : rows × references.
+    y : ratings, with NaN where there is none.
+    pairs : row positions (higher, lower).
+    relevance : the diagonal of Σ for the standardised references. By default `fit_relevance` finds it.
+    strength, noise, n_steps : λ, λ_GP and T. Each is a number, a sequence, or None for the default grid.
+    trace : Σ is scaled to this trace, a number or a sequence. None means the default grid where there
+        are labels, and Σ as it is where there are none.
+    entropy_weight : as in `fit_relevance`. 0 gives the form of Kim et al. (2020).
+    n_landmarks : the rank of the kernel on the references.
+    n_threads : None uses all cores.
+    """
+    columns = labels_of(references, "columns")
+    initial, references = as_predictions(scores, references)
+    judge = Judge.from_labels(scores, len(initial), y, pairs)
+    strengths, noises = grid_axis("strength", strength, STRENGTHS), grid_axis("noise", noise, NOISES)
+    steps = grid_axis("n_steps", n_steps, STEPS, check_steps)
+    traces = [None] if judge is None and trace is None else grid_axis("trace", trace, TRACES)
+    check_grid(judge, strength=strengths, noise=noises, n_steps=steps, trace=traces)
+    if relevance is None:
+        relevance = fit_relevance(
+            initial, references, entropy_weight=entropy_weight, n_landmarks=n_landmarks, n_threads=n_threads
+        )
+    relevance = match_labels("relevance", relevance, "index", columns, "the columns of references")
+    relevance = as_relevance(relevance, references.shape[1])
+    traces = [float(relevance.sum()) if total is None else total for total in traces]
+
+    with blas_threads(1):
+        spaces = [
+            JointSpace(references, total * shares(relevance), n_landmarks=n_landmarks, n_threads=n_threads)
+            for total in traces
+        ]
+        updates = [space.updates(initial, strengths, noises, steps) for space in spaces]
+        best, gain, stderr = 1, np.nan, np.nan
+        if judge is not None:
+            tried = [s.evaluate(initial, u, judge.rows) for s, u in zip(spaces, updates, strict=True)]
+            best, gain, stderr = judge.choose(np.column_stack([initial[judge.rows], *tried]))
+        if best == 0:
+            model = spaces[0].model(initial, 1.0, np.zeros_like(spaces[0].mean))
+            return TunedFit(initial.copy(), shares(relevance), {"n_steps": 0}, gain, stderr, model)
+        point = list(itertools.product(traces, noises, steps, strengths))[best - 1]
+        settings = dict(zip(("trace", "noise", "n_steps", "strength"), point, strict=True))
+        space = spaces[traces.index(point[0])]
+        improved, model = space.improve(initial, noise=point[1], n_steps=point[2], strength=point[3])
+    return TunedFit(improved, shares(relevance), settings, gain, stderr, model)
+
+
+def joint_step(
+    scores: ArrayLike,
+    references: ArrayLike,
+    relevance: ArrayLike,
+    *,
+    strength: float = 1.0,
+    noise: float = 1.0,
+    n_landmarks: int = 300,
+    n_threads: int | None = None,
+) -> Array:
+    """One step of `fit_joint` under Σ = diag(relevance), with the orientation, mean and spread of `scores`.
+
+    For many steps or many columns, make one `JointSpace` and call its `improve`.
+    """
+    relevance = match_labels(
+        "relevance", relevance, "index", labels_of(references, "columns"), "the columns of references"
+    )
+    scores, references = as_predictions(scores, references)
+    space = JointSpace(references, relevance, n_landmarks=n_landmarks, n_threads=n_threads)
+    return space.improve(scores, strength=strength, noise=noise, n_steps=1)[0]
