@@ -195,6 +195,21 @@ def test_degenerate_inputs(fit, options):
     assert kendall_score(scores, fit(scores, scores, **options).scores) > 0.99
 
 
+def test_the_choice_is_the_highest_lower_bound():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=300)
+    candidates = (
+        truth[:, None] + rng.normal(size=(300, 1)) + rng.normal(size=(300, 120)) * np.linspace(0, 0.2, 120)
+    )
+    judge, order = Judge.from_labels(None, 300, truth, None), np.sign(truth[:, None] - truth)
+    agreement = np.array([(order * np.sign(c[:, None] - c)).sum(axis=1) for c in candidates.T]) / 299
+    changes = agreement - agreement[0]
+    bounds = [changes.mean(axis=1) - k * 2 * changes.std(axis=1) / np.sqrt(300) for k in (0, 1.5, 10)]
+    chosen = [judge.choose(candidates, k)[0] for k in (0, 1.5, 10)]
+    assert chosen == [bound.argmax() for bound in bounds]
+    assert chosen[0] != chosen[2] == 0
+
+
 def test_many_labels_are_judged_on_a_sample_of_pairs():
     rng = np.random.default_rng(0)
     ratings = rng.choice(3, 20_000, p=[0.001, 0.009, 0.99])

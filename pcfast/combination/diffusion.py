@@ -13,9 +13,9 @@ from scipy.special import softmax
 
 from .._native import crossprod
 from .._threads import blas_threads, resolve_threads
-from .._validation import Array
+from .._validation import Array, check_number
 from .joint_inputs import Scaling, as_predictions, row_batches
-from .joint_tuning import Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
+from .joint_tuning import CAUTION, Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
 
 STRENGTHS = (0.1, 0.3, 1.0)
 WIDTHS = (0.25, 1.0, 4.0)
@@ -50,6 +50,7 @@ def fit_diffusion(
     strength: Setting = None,
     width: Setting = None,
     n_steps: Setting = None,
+    caution: float = CAUTION,
     n_threads: int | None = None,
 ) -> TunedFit:
     """Replace the scores f, `n_steps` times, by the top eigenvector of f fᵀ + λ Σ_r w_r g_r g_rᵀ (Eq. 2).
@@ -64,6 +65,7 @@ def fit_diffusion(
     y : ratings, with NaN where there is none.
     pairs : row positions (higher, lower).
     strength, width, n_steps : λ, σ² and T. Each is a number, a sequence, or None for the default grid.
+    caution : as in `fit_joint`.
     n_threads : None uses all cores.
     """
     initial, references = as_predictions(scores, references)
@@ -71,7 +73,7 @@ def fit_diffusion(
     strengths, widths = grid_axis("strength", strength, STRENGTHS), grid_axis("width", width, WIDTHS)
     steps = grid_axis("n_steps", n_steps, STEPS, check_steps)
     check_grid(judge, strength=strengths, width=widths, n_steps=steps)
-    n_threads = resolve_threads(n_threads)
+    caution, n_threads = check_number("caution", caution, allow_zero=True), resolve_threads(n_threads)
     own, scaling = Scaling.standardising(initial), Scaling.standardising(references)
 
     def standardised(rows: Array | slice) -> Array:
@@ -93,7 +95,7 @@ def fit_diffusion(
                     mixtures.append(mixture)
         best, gain, stderr = 1, np.nan, np.nan
         if judge is not None:
-            best, gain, stderr = judge.choose(standardised(judge.rows) @ np.column_stack(mixtures))
+            best, gain, stderr = judge.choose(standardised(judge.rows) @ np.column_stack(mixtures), caution)
     mixture = mixtures[best]
     weights = mixture[1:] / (float(own.scale) or 1.0)
     model = DiffusionModel(float(mixture[0]), float((1 - mixture[0]) * own.centre), scaling, weights)

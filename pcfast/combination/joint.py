@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._threads import blas_threads
-from .._validation import Array, labels_of, match_labels
+from .._validation import Array, check_number, labels_of, match_labels
 from .joint_inputs import as_predictions
 from .joint_space import JointModel, JointSpace, as_relevance
-from .joint_tuning import Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
+from .joint_tuning import CAUTION, Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
 from .relevance import fit_relevance
 
 __all__ = ["JointModel", "JointSpace", "fit_joint", "joint_step"]
@@ -19,7 +19,7 @@ __all__ = ["JointModel", "JointSpace", "fit_joint", "joint_step"]
 STRENGTHS = (0.25, 1.0, 4.0)
 NOISES = (0.01, 0.1, 1.0, 10.0)
 STEPS = (1, 2, 4, 8, 16)
-TRACES = (0.25, 1.0)
+TRACES = (0.25, 1.0, 4.0)
 
 
 def fit_joint(
@@ -33,6 +33,7 @@ def fit_joint(
     noise: Setting = None,
     n_steps: Setting = None,
     trace: Setting = None,
+    caution: float = CAUTION,
     entropy_weight: float = 100.0,
     n_landmarks: int = 300,
     n_threads: int | None = None,
@@ -40,7 +41,7 @@ def fit_joint(
     """Replace the centred unit scores f, `n_steps` times, by the top eigenvector of f fᵀ + λ C S C (Eq. 18).
 
     fᵀS f is how well a Gaussian process on the references predicts f, and C centres. With labels, the grid
-    point of highest Kendall's τ is used, unless the unchanged scores are as good. Without labels,
+    point that surely gains the most Kendall's τ is used; changing nothing is a candidate. Without labels,
     `strength`, `noise` and `n_steps` must each be one number.
 
     Parameters
@@ -53,6 +54,8 @@ def fit_joint(
     strength, noise, n_steps : λ, λ_GP and T. Each is a number, a sequence, or None for the default grid.
     trace : Σ is scaled to this trace, a number or a sequence. None means the default grid where there
         are labels, and Σ as it is where there are none.
+    caution : a grid point counts with its gain less so many standard errors. 0 takes the highest τ, which
+        overfits a few labels.
     entropy_weight : as in `fit_relevance`. 0 gives the form of Kim et al. (2020).
     n_landmarks : the rank of the kernel on the references.
     n_threads : None uses all cores.
@@ -64,6 +67,7 @@ def fit_joint(
     steps = grid_axis("n_steps", n_steps, STEPS, check_steps)
     traces = [None] if judge is None and trace is None else grid_axis("trace", trace, TRACES)
     check_grid(judge, strength=strengths, noise=noises, n_steps=steps, trace=traces)
+    caution = check_number("caution", caution, allow_zero=True)
     if relevance is None:
         relevance = fit_relevance(
             initial, references, entropy_weight=entropy_weight, n_landmarks=n_landmarks, n_threads=n_threads
@@ -81,7 +85,7 @@ def fit_joint(
         best, gain, stderr = 1, np.nan, np.nan
         if judge is not None:
             tried = [s.evaluate(initial, u, judge.rows) for s, u in zip(spaces, updates, strict=True)]
-            best, gain, stderr = judge.choose(np.column_stack([initial[judge.rows], *tried]))
+            best, gain, stderr = judge.choose(np.column_stack([initial[judge.rows], *tried]), caution)
         if best == 0:
             model = spaces[0].model(initial, 1.0, np.zeros_like(spaces[0].mean))
             return TunedFit(initial.copy(), shares(relevance), {"n_steps": 0}, gain, stderr, model)

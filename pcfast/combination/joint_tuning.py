@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from .._validation import Array, as_pairs, as_vector, check_count, check_number, labels_of, match_labels
+from .joint_inputs import row_batches
 
+CAUTION = 1.5
 MAX_STEPS = 1000
 MAX_CANDIDATES = 10_000
 _N_FOLDS = 5
 _ENOUGH_PAIRS = 50_000
 _MIN_PARTNERS = 8
-_BATCH_PAIRS = 256
+_BATCH_ELEMENTS = 1 << 21
 
 Setting = float | tuple[float, ...] | list[float] | Array | None
 
@@ -66,33 +69,55 @@ class Judge:
             raise ValueError("y needs at least two different labels.")
         return cls(rows, positions.reshape(-1, 2))
 
-    def choose(self, candidates: Array) -> tuple[int, float, float]:
-        """The column of highest τ, and the gain over column 0 of choosing so, with its standard error.
+    def choose(self, candidates: Array, caution: float = CAUTION) -> tuple[int, float, float]:
+        """The best column, and the gain in τ over column 0 of choosing so, with its standard error.
 
-        `candidates` holds scores of `rows`, and the earliest of equals wins. For the gain, each fold of
-        rows judges the choice that the pairs outside it make.
+        `candidates` holds scores of `rows`. The best has the highest gain less `caution` standard errors,
+        and the earliest of equals wins. Each fold of rows judges the choice that the pairs outside it make.
         """
-        folds = np.random.default_rng(0).permutation(len(self.rows)) % _N_FOLDS
-        cells = folds[self.pairs] @ [_N_FOLDS, 1]
-        surplus = np.zeros((_N_FOLDS**2, candidates.shape[1]))
-        candidates = np.ascontiguousarray(candidates)
-        for cell in range(_N_FOLDS**2):
-            members = self.pairs[cells == cell]
-            for start in range(0, len(members), _BATCH_PAIRS):
-                higher, lower = candidates[members[start : start + _BATCH_PAIRS].T]
-                signs = (higher > lower).view(np.int8) - (higher < lower).view(np.int8)
-                surplus[cell] += signs.sum(axis=0, dtype=np.int16)
-        best = int(surplus.sum(axis=0).argmax())
-        surplus = surplus.reshape(_N_FOLDS, _N_FOLDS, -1)
-        counts = np.bincount(cells, minlength=_N_FOLDS**2)[:: _N_FOLDS + 1]
-        gains = []
-        for fold in np.flatnonzero(counts):
-            others = np.arange(_N_FOLDS) != fold
-            choice = surplus[others][:, others].sum(axis=(0, 1)).argmax()
-            gains.append((surplus[fold, fold, choice] - surplus[fold, fold, 0]) / counts[fold])
+        n_rows, n_pairs = len(self.rows), len(self.pairs)
+        folds = np.random.default_rng(0).permutation(n_rows) % _N_FOLDS
+        slots = folds[self.pairs[:, ::-1]] * n_rows + self.pairs  # a row, and the fold of its partner
+        ones, starts = np.ones(slots.size, dtype=np.float32), np.arange(0, slots.size + 1, 2)
+        incidence = csc_array((ones, slots.ravel(), starts), shape=(_N_FOLDS * n_rows, n_pairs))
+        counts = incidence.sum(axis=1).reshape(_N_FOLDS, n_rows)
+        unchanged, step = self._signs(candidates[:, :1]), max(1, _BATCH_ELEMENTS // n_pairs)
+        bounds, held_out = [], []
+        for start in range(0, candidates.shape[1], step):
+            changes = incidence @ (self._signs(candidates[:, start : start + step]) - unchanged)
+            changes = changes.reshape(_N_FOLDS, n_rows, -1).astype(float)
+            total, degrees = changes.sum(axis=0), counts.sum(axis=0)
+            outside = [
+                _lower_bound((total - changes[k])[folds != k], (degrees - counts[k])[folds != k], caution)
+                for k in range(_N_FOLDS)
+            ]
+            bounds.append([_lower_bound(total, degrees, caution), *outside])
+            held_out.append([changes[k, folds == k].sum(axis=0) for k in range(_N_FOLDS)])
+        best, *choices = np.hstack(bounds).argmax(axis=1)
+        inside = np.array([counts[k, folds == k].sum() for k in range(_N_FOLDS)])
+        gains = np.hstack(held_out)[np.arange(_N_FOLDS), choices][inside > 0] / inside[inside > 0]
         if len(gains) < 2:
-            return best, np.nan, np.nan
-        return best, float(np.mean(gains)), float(np.std(gains, ddof=1) / np.sqrt(len(gains)))
+            return int(best), np.nan, np.nan
+        return int(best), float(gains.mean()), float(gains.std(ddof=1) / np.sqrt(len(gains)))
+
+    def _signs(self, candidates: Array) -> Array:
+        """Pairs × candidates: 1 for the right order, −1 for the wrong one, 0 for a tie."""
+        signs = np.empty((len(self.pairs), candidates.shape[1]), dtype=np.int8)
+        candidates = np.ascontiguousarray(candidates)
+        for batch in row_batches(len(self.pairs)):
+            higher, lower = candidates[self.pairs[batch].T]
+            np.subtract(higher > lower, higher < lower, out=signs[batch], dtype=np.int8)
+        return signs
+
+
+def _lower_bound(changes: Array, degrees: Array, caution: float) -> Array:
+    """The mean change over pairs less `caution` standard errors, from each row's sum over its pairs.
+
+    Pairs that share a row are dependent, so the error is taken over rows.
+    """
+    n_pairs = max(1.0, degrees.sum() / 2)
+    gain = changes.sum(axis=0) / (2 * n_pairs)
+    return gain - caution * np.linalg.norm(changes - np.outer(degrees, gain), axis=0) / n_pairs
 
 
 def _rated_pairs(ratings: Array) -> Array:
@@ -136,7 +161,7 @@ def check_grid(judge: Judge | None, **axes: list[Any]) -> None:
     undecided = [name for name, values in axes.items() if len(values) > 1]
     if judge is None and undecided:
         raise ValueError(
-            f"Give labels (y or pairs) to tune the settings, or one number for each of: {', '.join(undecided)}."
+            f"Give labels (y or pairs) to tune on, or one number for each setting: {', '.join(undecided)}."
         )
     if np.prod([len(values) for values in axes.values()], dtype=float) > MAX_CANDIDATES:
         raise ValueError(f"The grid over {', '.join(undecided)} is limited to {MAX_CANDIDATES:,} points.")
