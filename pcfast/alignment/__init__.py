@@ -1,1 +1,1 @@
-"""Charts: maps from the target's feature space into a reference domain's."""
+"""Charts: maps from a target's feature space into a reference's."""

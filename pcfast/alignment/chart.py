@@ -1,0 +1,224 @@
+"""ChartMap: the scikit-learn transformer that carries rows into a reference's feature space."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
+from .._threads import blas_threads, resolve_threads
+from .._validation import Array, Seed, as_generator, as_rows, check_choice, check_count, check_flag, labels_of
+from .descent import JudgedRows, Outcome, cost, descend, judge
+from .frame import Frame, frames
+from .mapping import Chart
+from .problem import ChartProblem
+from .settings import PAPER, check_correspondences, check_settings, shared_columns
+from .starts import SAME_SPACE_STARTS, STARTS, start_chart
+
+JUDGED_ROWS, JUDGED_REFERENCE_ROWS = 500, 1000
+_FEWEST_HELD_OUT = 5
+_GOOD_COST = 0.01  # MMD² of 0.01, or normalised HSIC of 0.9
+_STRUCTURE_WEIGHT = 0.1
+
+
+class ChartMap(TransformerMixin, BaseEstimator):
+    """Map rows into a reference's feature space, so that they look like its sample and keep their structure.
+
+    The chart is an affine start plus a kernel correction, A k(landmarks, x). Preconditioned conjugate
+    gradients lower the MMD² between the mapped rows and `X_reference`, and raise their HSIC with X.
+
+    Parameters
+    ----------
+    X_reference : array of shape (M, d_reference)
+        A sample of the reference's inputs. The output is in its coordinates.
+    start : "auto", "axes", "identity", "moments" or "random"
+        "auto" matches principal axes, unless X has the reference's columns and matching their moments
+        already gives a good chart, or a better one. With `max_iter=0` the start is the chart.
+    max_iter : int
+        The most CG iterations.
+    max_rows : int or None
+        The size of the random subsample of either side that the fit reads. None reads every row.
+    early_stopping : bool
+        Hold out a fifth of X (at most 500 rows), stop when they no longer improve, and keep the iterate
+        that is best on them. Under 25 rows, or if False, the figures come from rows that were fitted.
+    n_landmarks, objective, hsic, hsic_weight, landmarks, precondition, gamma, reference_gamma,
+    correspondence_weight, random_state, n_threads
+        As in `ChartObjective`, but the defaults here give the best chart soonest.
+
+    Attributes
+    ----------
+    mmd2_, hsic_ : float
+        The exact unbiased MMD² and normalised HSIC of the held-out rows.
+    history_ : dict of arrays
+        "iteration", "energy", "mmd2" and "hsic", from the start on. A start alone has no energy (NaN).
+    start_ : str
+        The start that was used.
+    gamma_, reference_gamma_ : float
+        The two kernels' gammas.
+    """
+
+    def __init__(
+        self,
+        X_reference: Any,
+        *,
+        n_landmarks: int = 500,
+        start: str = "auto",
+        objective: str = "sampled",
+        hsic: str = "normalized",
+        hsic_weight: float | None = None,
+        landmarks: Any = "random",
+        precondition: bool = True,
+        gamma: float | str = "mean",
+        reference_gamma: float | str = "mean",
+        correspondence_weight: float = 1.0,
+        max_iter: int = 50,
+        max_rows: int | None = 3072,
+        early_stopping: bool = True,
+        random_state: Seed = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        self.X_reference = X_reference
+        self.n_landmarks = n_landmarks
+        self.start = start
+        self.objective = objective
+        self.hsic = hsic
+        self.hsic_weight = hsic_weight
+        self.landmarks = landmarks
+        self.precondition = precondition
+        self.gamma = gamma
+        self.reference_gamma = reference_gamma
+        self.correspondence_weight = correspondence_weight
+        self.max_iter = max_iter
+        self.max_rows = max_rows
+        self.early_stopping = early_stopping
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    @classmethod
+    def paper(cls, X_reference: Any, **overrides: Any) -> Self:
+        """The paper's literal settings: Eq. 16 on all rows with the raw trace, no affine part, plain CG."""
+        settings = PAPER | {"max_iter": 100, "max_rows": None, "early_stopping": False}
+        return cls(X_reference, **(settings | overrides))
+
+    def fit(self, X: Any, y: Any = None, *, correspondences: Any = None) -> Self:
+        """Learn the chart. `y` is ignored. `correspondences` are pairs of row positions (X, X_reference)."""
+        rows, state = rows_to_fit(X)
+        reference_rows = as_rows("X_reference", self.X_reference)
+        widths = rows.shape[1], reference_rows.shape[1]
+        settings = check_settings(self.get_params(deep=False), widths)
+        start = check_choice("start", self.start, ("auto", *STARTS))
+        needed_by = f"start={start!r}" if start in SAME_SPACE_STARTS else ""
+        columns = shared_columns(X, self.X_reference, widths, needed_by=needed_by)
+        pairs = check_correspondences(correspondences, len(rows), len(reference_rows))
+        max_iter = check_count("max_iter", self.max_iter, minimum=0)
+        max_rows = None if self.max_rows is None else check_count("max_rows", self.max_rows, minimum=2)
+        early_stopping = check_flag("early_stopping", self.early_stopping)
+        rng, n_threads = as_generator(self.random_state), resolve_threads(self.n_threads)
+
+        fitted, held_out = _split(len(rows), pairs[:, 0], early_stopping, rng)
+        pairs = pairs[~np.isin(pairs[:, 0], np.setdiff1d(held_out, fitted))] if len(pairs) else pairs
+        reference_order = rng.permutation(len(reference_rows))
+        judged = JudgedRows(rows[held_out], reference_rows[reference_order[-JUDGED_REFERENCE_ROWS:]])
+        samples = _take(rows, fitted[:max_rows]), _take(reference_rows, reference_order[:max_rows])
+        structure_weight = settings.hsic_weight
+        if settings.hsic != "normalized" and structure_weight:
+            structure_weight = _STRUCTURE_WEIGHT
+
+        with blas_threads(1):
+            target, reference = frames(samples, (self.gamma, self.reference_gamma), rng, n_threads)
+            if start == "auto":
+                start = _choose_start(target, reference, columns, judged, n_threads)
+            chart = start_chart(start, target, reference, columns)
+            if max_iter or start == "random":
+                partners = rows[pairs[:, 0]], reference_rows[pairs[:, 1]]
+                problem = ChartProblem(target, reference, chart, partners, settings, rng, n_threads)
+                outcome = descend(
+                    problem,
+                    judged,
+                    max_iter=max_iter,
+                    hsic_weight=structure_weight,
+                    early_stopping=early_stopping,
+                )
+            else:
+                quality = judge(chart, target, reference, judged, n_threads)
+                outcome = Outcome(chart, quality, [(np.nan, *quality)])
+        replace_fitted_state(self, state | fitted_state(outcome, start, target, reference))
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The rows of X in the reference's coordinates; float32 if both samples of the fit were."""
+        rows = rows_like_fitted(self, X)
+        with blas_threads(1):
+            return self.chart_(rows, resolve_threads(self.n_threads))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The reference's column names, or "chartmap0", "chartmap1", ... if it has none."""
+        check_is_fitted(self)
+        if input_features is not None:
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(f"input_features should have length equal to {self.n_features_in_}.")
+            if list(input_features) != list(getattr(self, "feature_names_in_", input_features)):
+                raise ValueError("input_features is not equal to feature_names_in_.")
+        names = labels_of(self.X_reference, "columns")
+        if names is None or not all(isinstance(name, str) for name in names):
+            names = [f"chartmap{column}" for column in range(len(self.chart_.offset))]
+        return np.asarray(names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64"]
+        return tags
+
+    chart_: Chart
+    n_features_in_: int
+
+
+def fitted_state(outcome: Outcome, start: str, target: Frame, reference: Frame) -> dict[str, Any]:
+    """A ChartMap's fitted attributes, but for those that describe X's columns."""
+    chart = outcome.chart
+    if start == "identity" and chart.correction is None:  # leave out the centring, and so its rounding
+        chart = replace(chart, center=np.zeros_like(chart.center), offset=np.zeros_like(chart.offset))
+    energy, mmd2, hsic = np.array(outcome.history).T.copy()
+    return {
+        "chart_": chart,
+        "start_": start,
+        "mmd2_": outcome.quality.mmd2,
+        "hsic_": outcome.quality.hsic,
+        "history_": {"iteration": np.arange(len(energy)), "energy": energy, "mmd2": mmd2, "hsic": hsic},
+        "n_iter_": len(energy) - 1,
+        "gamma_": target.gamma,
+        "reference_gamma_": reference.gamma,
+    }
+
+
+def _split(n_rows: int, paired: Array, hold_out: bool, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Shuffled positions of the rows to fit and of those to judge by. Paired rows are held out last."""
+    order = rng.permutation(n_rows)
+    if len(paired):
+        order = order[np.argsort(np.isin(order, paired), kind="stable")]
+    n_held_out = min(JUDGED_ROWS, n_rows // 5)
+    if hold_out and n_held_out >= _FEWEST_HELD_OUT:
+        return order[n_held_out:], order[:n_held_out]
+    return order, order[:JUDGED_ROWS]
+
+
+def _take(rows: Array, positions: Array) -> Array:
+    return rows if len(positions) == len(rows) else rows[np.sort(positions)]
+
+
+def _choose_start(
+    target: Frame, reference: Frame, columns: Array | None, judged: JudgedRows, n_threads: int
+) -> str:
+    def cost_of(name: str) -> float:
+        chart = start_chart(name, target, reference, columns)
+        return cost(judge(chart, target, reference, judged, n_threads), _STRUCTURE_WEIGHT)
+
+    if columns is None:
+        return "axes"
+    moments = cost_of("moments")
+    return "moments" if moments <= _GOOD_COST or moments <= cost_of("axes") else "axes"

@@ -1,0 +1,96 @@
+"""A sample's centre, scale and principal axes."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from .._native import crossprod, matmul
+from .._validation import Array
+from ..kernels.bandwidth import resolve_gamma
+
+_RANK = 64
+_SAMPLE_ROWS = 1536
+_DIRECT_FEATURES = 256
+
+
+class Principal(NamedTuple):
+    """Leading axes (d × rank), a sample's coordinates on them, and what they leave of it."""
+
+    axes: Array
+    coordinates: Array
+    column_residuals: Array  # the variance left in each column
+    row_residuals: Array  # the squared length left in each row
+
+
+class Frame:
+    """Unit-free coordinates for a sample: centred, and scaled so that its kernel has gamma = 1."""
+
+    def __init__(self, rows: Array, gamma: float, rng: np.random.Generator, n_threads: int) -> None:
+        self.rows, self.gamma, self.scale = rows, gamma, gamma**0.5
+        self.center = rows.mean(axis=0, dtype=np.float64).astype(rows.dtype)
+        self._rng, self._n_threads = rng, n_threads
+
+    def normalize(self, rows: Array) -> Array:
+        """`rows` in this frame's units."""
+        normalized = rows - self.center
+        normalized *= self.scale
+        return normalized
+
+    def project(self, normalized: Array) -> Array:
+        """The principal coordinates of rows in this frame's units."""
+        axes = self.principal.axes.astype(normalized.dtype)
+        return matmul(normalized, axes, self._n_threads)
+
+    @cached_property
+    def principal(self) -> Principal:
+        """The principal axes, found on a subsample."""
+        drawn = self._rng.permutation(len(self.rows))[: 2 * _SAMPLE_ROWS]
+        sample = self.normalize(self.rows[drawn])
+        n_rows, n_features = sample.shape
+        # Late axes of a small sample are noise, along which unseen rows spread far less.
+        rank = min(_RANK, n_features, max(n_rows // 4, min(n_rows, 16)))
+        if n_features <= _DIRECT_FEATURES:
+            axes = _eigenvectors(sample.astype(np.float64), self._n_threads)[:, :rank]
+        else:
+            sample = sample.astype(np.float32, copy=False)
+            axes = self._sketch_axes(sample[:_SAMPLE_ROWS], rank)
+            sample = sample[-_SAMPLE_ROWS:]  # other rows where there are enough, for unbiased spreads
+        axes = np.ascontiguousarray(axes, dtype=sample.dtype)
+        coordinates = matmul(sample, axes, self._n_threads)
+        # An axis has no sign of its own. Pointing it along the longer tail also matches skews.
+        signs = np.where((coordinates * coordinates * coordinates).sum(axis=0) < 0, -1, 1).astype(axes.dtype)
+        sample -= matmul(coordinates, np.ascontiguousarray(axes.T), self._n_threads)
+        sample *= sample
+        return Principal(axes * signs, coordinates * signs, sample.mean(axis=0), sample.sum(axis=1))
+
+    def _sketch_axes(self, sample: Array, rank: int) -> Array:
+        """Randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
+        coordinates = self._rng.standard_normal((len(sample), rank), dtype=np.float32)
+        for _ in range(2):
+            basis = _orthonormal_basis(crossprod(sample, coordinates, self._n_threads))
+            coordinates = matmul(sample, basis, self._n_threads)
+        return basis @ _eigenvectors(coordinates.astype(np.float64), self._n_threads).astype(np.float32)
+
+
+def frames(
+    samples: tuple[Array, Array], gammas: tuple[Any, Any], rng: np.random.Generator, n_threads: int
+) -> tuple[Frame, Frame]:
+    """The target's frame and the reference's, in their common precision."""
+    target, reference = (
+        Frame(rows.astype(np.result_type(*samples), copy=False), resolve_gamma(gamma, rows), rng, n_threads)
+        for rows, gamma in zip(samples, gammas, strict=True)
+    )
+    return target, reference
+
+
+def _orthonormal_basis(columns: Array) -> Array:
+    """Q of the thin QR factorisation."""
+    return np.ascontiguousarray(scipy.linalg.qr(columns, mode="economic", check_finite=False)[0])
+
+
+def _eigenvectors(sample: Array, n_threads: int) -> Array:
+    return np.linalg.eigh(crossprod(sample, sample, n_threads))[1][:, ::-1]

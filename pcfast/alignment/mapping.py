@@ -1,0 +1,99 @@
+"""A fitted chart as plain arrays: an affine map and a smooth correction to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._native import matmul
+from .._validation import Array
+from ..kernels.matrices import kernel_matmul
+
+_BLOCK_ELEMENTS = 1 << 20
+_MAX_LOG_ZOOM = 3.0
+
+
+@dataclass(frozen=True)
+class Correction:
+    """bias + exp(-gamma |v - landmarks|²) @ weights, where v is u if there is a `radial` term, else c.
+
+    With `radial`, log_radius(c) * radial is added, and the last output sets the zoom. See `Chart`.
+    """
+
+    landmarks: Array
+    gamma: float
+    weights: Array
+    bias: Array
+    radial: Array | None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """z = offset + zoom * gain * c[source] + [zoom * u, correction] @ images; c = x - center, u = c @ axes.
+
+    One term copies single columns and the other has low rank, so no d × d matrix is held.
+    A part that is None is left out.
+    """
+
+    center: Array
+    offset: Array
+    source: Array | None = None
+    gain: Array | None = None
+    axes: Array | None = None
+    correction: Correction | None = None
+    images: Array | None = None
+
+    def __call__(self, rows: Array, n_threads: int) -> Array:
+        """The mapped rows."""
+        mapped = np.empty((len(rows), len(self.offset)), self.offset.dtype)
+        for block in row_blocks(len(rows), max(rows.shape[1], len(self.offset))):
+            self._displace(rows[block], mapped[block], n_threads)
+            mapped[block] += self.offset
+        return mapped
+
+    def displacements(self, rows: Array, n_threads: int) -> Array:
+        """The mapped rows less the offset, without the rounding of a large offset."""
+        return replace(self, offset=np.zeros_like(self.offset))(rows, n_threads)
+
+    def _displace(self, rows: Array, mapped: Array, n_threads: int) -> None:
+        centered = (rows - self.center).astype(mapped.dtype, copy=False)
+        parts = [] if self.axes is None else [matmul(centered, self.axes, n_threads)]
+        if (term := self.correction) is not None:
+            inputs = centered if term.radial is None else parts[0]
+            shifts = kernel_matmul(
+                inputs, term.landmarks, term.weights, gamma=term.gamma, n_threads=n_threads
+            )
+            shifts += term.bias
+            if term.radial is not None:
+                shifts += log_radius(centered, term.gamma) * term.radial
+                factor, shifts = zoom(shifts[:, -1:])[0], shifts[:, :-1]
+                centered *= factor
+                parts[0] *= factor
+            parts.append(shifts)
+        if self.source is None or self.gain is None:
+            mapped[:] = 0
+        else:
+            np.take(centered, self.source, axis=1, out=mapped, mode="clip")
+            mapped *= self.gain
+        if self.images is not None:
+            mapped += matmul(np.hstack(parts), self.images, n_threads)
+
+
+def log_radius(centered: Array, gamma: float) -> Array:
+    """A column that keeps growing with the distance from the centre, where kernel features have died out."""
+    return np.log(0.1 + gamma * np.einsum("ij,ij->i", centered, centered))[:, None]
+
+
+def zoom(outputs: Array) -> tuple[Array, Array]:
+    """A bounded positive factor that is exp(outputs) near 0, and its derivative."""
+    bounded = np.tanh(outputs / _MAX_LOG_ZOOM)
+    factor = np.exp(_MAX_LOG_ZOOM * bounded)
+    return factor, factor * (1 - bounded * bounded)
+
+
+def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Slices of rows that each stay in cache."""
+    step = max(1, _BLOCK_ELEMENTS // max(width, 64))
+    return (slice(start, start + step) for start in range(0, n_rows, step))
