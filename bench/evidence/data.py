@@ -78,12 +78,15 @@ class Study:
 
     def cached(self, key: str, compute: Callable[[], T], *, refresh: bool = False) -> T:
         path = self.cache / f"{key}.joblib"
-        if refresh or not path.exists():
+        if refresh or not self.is_cached(key):
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(f".{os.getpid()}")
             joblib.dump(compute(), partial)
             partial.replace(path)
         return joblib.load(path)
+
+    def is_cached(self, key: str) -> bool:
+        return (self.cache / f"{key}.joblib").exists()
 
     def has(self, name: str) -> bool:
         return (self.data / f"{name}.npz").exists()

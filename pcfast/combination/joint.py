@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,7 +67,7 @@ def fit_joint(
     judge = Judge.from_labels(scores, len(initial), y, pairs)
     strengths, noises = grid_axis("strength", strength, STRENGTHS), grid_axis("noise", noise, NOISES)
     steps = grid_axis("n_steps", n_steps, STEPS, check_steps)
-    traces = [None] if judge is None and trace is None else grid_axis("trace", trace, TRACES)
+    traces: list[Any] = [None] if judge is None and trace is None else grid_axis("trace", trace, TRACES)
     check_grid(judge, strength=strengths, noise=noises, n_steps=steps, trace=traces)
     caution = check_number("caution", caution, allow_zero=True)
     if relevance is None:
@@ -76,24 +78,28 @@ def fit_joint(
     relevance = as_relevance(relevance, references.shape[1])
     traces = [float(relevance.sum()) if total is None else total for total in traces]
 
+    rows = np.empty(0, dtype=np.intp) if judge is None else judge.rows
+    models: list[JointModel] = []
+    tried = [initial[rows]]
     with blas_threads(1):
-        spaces = [
-            JointSpace(references, total * shares(relevance), n_landmarks=n_landmarks, n_threads=n_threads)
-            for total in traces
-        ]
-        updates = [space.updates(initial, strengths, noises, steps) for space in spaces]
-        best, gain, stderr = 1, np.nan, np.nan
-        if judge is not None:
-            tried = [s.evaluate(initial, u, judge.rows) for s, u in zip(spaces, updates, strict=True)]
-            best, gain, stderr = judge.choose(np.column_stack([initial[judge.rows], *tried]), caution)
-        if best == 0:
-            model = spaces[0].model(initial, 1.0, np.zeros_like(spaces[0].mean))
-            return TunedFit(initial.copy(), shares(relevance), {"n_steps": 0}, gain, stderr, model)
-        point = list(itertools.product(traces, noises, steps, strengths))[best - 1]
-        settings = dict(zip(("trace", "noise", "n_steps", "strength"), point, strict=True))
-        space = spaces[traces.index(point[0])]
-        improved, model = space.improve(initial, noise=point[1], n_steps=point[2], strength=point[3])
-    return TunedFit(improved, shares(relevance), settings, gain, stderr, model)
+        for total in traces:
+            space = JointSpace(
+                references, total * shares(relevance), n_landmarks=n_landmarks, n_threads=n_threads
+            )
+            updates = space.updates(initial, strengths, noises, steps)
+            tried.append(space.evaluate(initial, updates, rows))
+            models += space.models(initial, updates)
+            del space  # its features are the largest array, so hold one at a time
+    best, gain, stderr = (
+        (1, np.nan, np.nan) if judge is None else judge.choose(np.column_stack(tried), caution)
+    )
+    if best == 0:
+        model = replace(models[0], slope=1.0, offset=0.0, weights=np.zeros_like(models[0].weights))
+        return TunedFit(initial.copy(), shares(relevance), {"n_steps": 0}, gain, stderr, model)
+    point = list(itertools.product(traces, noises, steps, strengths))[best - 1]
+    settings = dict(zip(("trace", "noise", "n_steps", "strength"), point, strict=True))
+    improved = models[best - 1].predict(initial, references, n_threads=n_threads)
+    return TunedFit(improved, shares(relevance), settings, gain, stderr, models[best - 1])
 
 
 def joint_step(

@@ -104,7 +104,7 @@ class JointSpace:
         with blas_threads(1):
             updates = self.updates(scores, strengths, noises, [check_steps("n_steps", n_steps)])
             improved = self.evaluate(scores, updates, slice(None))[:, 0]
-            return improved, self.model(scores, updates.slopes[0], updates.weights[:, 0])
+            return improved, self.models(scores, updates)[0]
 
     def updates(
         self, scores: Array, strengths: list[float], noises: list[float], steps: list[int]
@@ -136,12 +136,14 @@ class JointSpace:
         smooth = self.features[rows] @ updates.weights - self.mean @ updates.weights
         return np.outer(scores[rows] - mean, updates.slopes) + smooth + mean
 
-    def model(self, scores: Array, slope: float, weights: Array) -> JointModel:
-        """One candidate in the form that scores new rows."""
-        offset = float((1 - slope) * scores.mean() - self.mean @ weights)
-        return JointModel(
-            float(slope), offset, self.scaling, self.basis.landmarks, self.basis.factor @ weights
-        )
+    def models(self, scores: Array, updates: Updates) -> list[JointModel]:
+        """Each candidate in the form that scores new rows."""
+        offsets = (1 - updates.slopes) * scores.mean() - self.mean @ updates.weights
+        weights = updates.weights.T @ self.basis.factor.T
+        return [
+            JointModel(float(slope), float(offset), self.scaling, self.basis.landmarks, own.copy())
+            for slope, offset, own in zip(updates.slopes, offsets, weights, strict=True)
+        ]
 
     def _spectrum(self, noise: float) -> tuple[Array, Array]:
         """The eigenvalues of C S C, and the weights on the centred features that give its eigenvectors."""
