@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._threads import resolve_threads
-from .._validation import Array, Seed, as_generator, check_choice, check_count
+from .._validation import Array, Seed, as_generator, as_rows, check_choice, check_count
 from .auto import fit_auto
-from .columnwise import FITS, ColumnwiseModel, fit_columnwise
-from .inputs import TASKS, check_groups, check_labels, check_rows, check_tags, column_labels
+from .columnwise import FITS, ColumnwiseModel, check_settings, fit_columnwise
+from .inputs import TASKS, check_groups, check_labels, check_rows, check_tags, column_labels, is_one_column
+from .labels import Labels
 from .model import AutoModel
 from .result import CombinationModel, CombinationResult
 
@@ -55,8 +56,8 @@ def combine(
     pairs : instead of `y`, row positions (higher, lower), shape (pairs, 2). For several targets, a list of
         such arrays.
     task : "ranking", "regression" or "classification". None means "classification" for several score
-        columns with a single column of labels, and otherwise "ranking". "regression" says that the scores
-        already predict y, so they are not rescaled without evidence.
+        columns with a single column of labels, and otherwise "ranking". Under "regression", squared error
+        counts beside the order even where y takes few values.
     trained_on : a mask of the rows that trained the model behind `scores`. Their labels are learnt from,
         but never used to judge the scores.
     method : "auto", the paper's "joint", or the pairwise "diffusion".
@@ -72,27 +73,20 @@ def combine(
     A `CombinationResult`. With `y`, "auto" gives scores on y's scale, or class probabilities. With `pairs`
     or another method, scores keep their own scale.
     """
-    method = check_choice("method", method, METHODS)
+    labels, task = check_request(
+        scores,
+        y=y,
+        pairs=pairs,
+        task=task,
+        trained_on=trained_on,
+        method=method,
+        settings=settings,
+        n_jobs=n_jobs,
+    )
     rng, n_threads = as_generator(random_state), resolve_threads(n_threads)
-    if n_jobs is not None and n_jobs != -1:
-        n_jobs = check_count("n_jobs", n_jobs)
-    if not isinstance(settings, Mapping | None):
-        raise ValueError(f"settings must be a dict of options, got {settings!r}.")
-    if method == "auto" and settings:
-        raise ValueError("settings apply to method='joint' or 'diffusion'; method='auto' has none.")
-    if y is None and pairs is None and not settings:
-        raise ValueError(
-            "There is nothing to judge a combination by. Either pass labels as y= or pairs=, or choose "
-            "explicit settings, such as method='joint', settings={'strength': 1, 'noise': 1, 'n_steps': 4}."
-        )
-
     X = X if method == "auto" else None
     rows = check_rows(scores, references, X)
     n_scores, n_references, _ = rows.widths
-    if task is None:
-        has_classes = n_scores > 1 and y is not None and np.asarray(y, dtype=object).shape[1:] in ((), (1,))
-        task = "classification" if has_classes else "ranking"
-    labels = check_labels(scores, rows.scores, y, pairs, trained_on, check_choice("task", task, TASKS))
     if reference_names is None:
         reference_names = column_labels(references) or range(n_references)
     names = check_tags("reference_names", reference_names, n_references)
@@ -128,8 +122,34 @@ def combine(
     )
 
 
+def check_request(
+    scores: Any, *, y: Any, pairs: Any, task: Any, trained_on: Any, method: Any, settings: Any, n_jobs: Any
+) -> tuple[list[Labels], str]:
+    """The checks of `combine` that need neither references nor X. Returns the labels and the task."""
+    method = check_choice("method", method, METHODS)
+    if n_jobs is not None and n_jobs != -1:
+        check_count("n_jobs", n_jobs)
+    if not isinstance(settings, Mapping | None):
+        raise ValueError(f"settings must be a dict of options, got {settings!r}.")
+    if y is None and pairs is None and (method == "auto" or not settings):
+        raise ValueError(
+            "There is nothing to judge a combination by. Either pass labels as y= or pairs=, or choose "
+            "explicit settings, such as method='joint', settings={'strength': 1, 'noise': 1, 'n_steps': 4}."
+        )
+    if settings and method == "auto":
+        raise ValueError("settings apply to method='joint' or 'diffusion'; method='auto' has none.")
+    if settings:
+        check_settings(method, settings)
+    initial = as_rows("scores", scores, dtype=np.float64)
+    if task is None:
+        has_classes = initial.shape[1] > 1 and y is not None and is_one_column(y)
+        task = "classification" if has_classes else "ranking"
+    task = check_choice("task", task, TASKS)
+    return check_labels(scores, initial, y, pairs, trained_on, task), task
+
+
 def _columns_by_group(tags: Sequence[tuple[Hashable, Hashable]]) -> dict[tuple[Hashable, Hashable], Array]:
-    """The columns of each (domain, chart). Domains with several charts come first, as the likeliest to help."""
+    """The columns of each (domain, chart). Domains with several charts are likeliest to help: they lead."""
     columns: dict[tuple[Hashable, Hashable], list[int]] = {}
     for column, tag in enumerate(tags):
         columns.setdefault(tag, []).append(column)

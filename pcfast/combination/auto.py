@@ -11,15 +11,19 @@ from joblib import Parallel, delayed, effective_n_jobs
 from .._threads import blas_threads
 from .._validation import Array
 from ..kernels.features import NystroemBasis
+from .calibration import Calibration, unchanged
+from .class_target import ClassTarget
 from .encoding import Encoder, Rows
-from .heads import ClassHead, ScoreHead
+from .experts import Expert, Outcome
+from .heads import ClassHead
 from .labels import Labels
 from .model import AutoModel, KernelTerm, SparseTerm, dictionary, map_threads
+from .score_target import ScoreTarget
 from .smoothing import GaussianProcess, select_columns, smooth_over_pool
-from .targets import ClassTarget, Expert, Outcome, ScoreTarget, calibrate
 from .views import View, plan_views
 
 MIN_LABELS = 10
+MAX_LABELS = 30_000
 POOL_ROWS = 2048
 POOL_RANK = 256
 MAX_LANDMARKS = 1000
@@ -65,6 +69,8 @@ def fit_auto(
     """
     # Drawing from the rows in the order of their scores makes the fit independent of the order given.
     order = np.lexsort(rows.scores[:, :2].T)[rng.permutation(len(rows))]
+    rank = np.argsort(order)
+    labels = [target.arranged(rank, MAX_LABELS) for target in labels]
     is_labelled = np.zeros(len(rows), dtype=bool)
     is_labelled[np.concatenate([target.rows for target in labels])] = True
     n_pool = min(POOL_ROWS, len(rows))
@@ -83,15 +89,12 @@ def fit_auto(
         outcomes: dict[int, Outcome] = {}
         batches: dict[tuple[bytes, int], dict[int, Target]] = {}
         for column, given in enumerate(labels):
-            arranged = np.lexsort((place[given.rows], given.trained))
-            labelled, n_fresh = place[given.rows[arranged]], int((~given.trained).sum())
-            pairs = None if given.pairs is None else place[given.pairs]
-            given = Labels(labelled, given.values[arranged], given.trained[arranged], pairs)
+            given = given.renumbered(place)
             target = _pose(column, given, task, encoder, scores, shared)
             if isinstance(target, Outcome):
                 outcomes[column] = target
             else:
-                batches.setdefault((labelled.tobytes(), n_fresh), {})[column] = target
+                batches.setdefault((given.rows.tobytes(), int(given.trained.sum())), {})[column] = target
 
         size = min(_TARGETS_AT_ONCE, -(-len(labels) // effective_n_jobs(n_jobs)))
         jobs = [
@@ -162,29 +165,22 @@ def _pose(
         n_checked = min(len(fresh), MAX_CHECKED, _MAX_CHECKED_CELLS // n_classes)
         return ClassTarget(by_class, labels.values.astype(np.intp), scores[fresh], pool_scores, n_checked)
 
-    scaler = encoder.scores
-    unchanged = ScoreHead(
-        column, 0.0, 1.0, float(scaler.mean[column]), float(1 / (scaler.factor[column] or 1))
-    )
-    if not can_judge and (labels.pairs is not None or task == "regression" or not labels.vary):
-        return Outcome(unchanged, {}, np.zeros(0))
+    if not labels.vary or (labels.pairs is not None and not can_judge):
+        return Outcome(unchanged(column, encoder.scores), {}, np.zeros(0))
     known = slice(len(fresh) if can_judge else None)
-    head = calibrate(
-        column, scaler, scores[labels.rows[known], column], labels.values[known], task == "regression"
-    )
+    line = Calibration.fit(column, encoder.scores, scores[labels.rows[known], column], labels.values[known])
     if not can_judge:
-        return Outcome(head, {}, np.zeros(0))
+        keeps_scale = task == "regression" or not line.is_other_scale
+        return Outcome(line.original if keeps_scale else line.head, {}, np.zeros(0))
     n_checked, pairs = min(len(fresh), MAX_CHECKED), None
     if labels.pairs is not None:
         n_checked, position = len(fresh), np.empty(len(scores), dtype=np.intp)
         position[fresh] = np.arange(len(fresh))
         pairs = position[labels.pairs]
     own = shared.table[:, column]
-    target = ScoreTarget(head, labels.values, own[fresh], own[: shared.n_pool], n_checked, pairs)
-    if pairs is not None:  # estimated ranks have no scale worth returning, so go back to the input's
-        scale = unchanged.scale / abs(head.slope)
-        target.head = replace(head, offset=unchanged.offset - scale * head.intercept, scale=scale)
-    return target
+    return ScoreTarget(
+        line, labels.values, own[fresh], own[: shared.n_pool], n_checked, pairs, task == "regression"
+    )
 
 
 def _fit_batch(
@@ -215,11 +211,14 @@ def _fit_batch(
 
     with blas_threads(1):
         for source, fits in enumerate(map_threads(regress, shared.kernels, n_threads)):
-            flag = shared.kernels[source].view.uses_references
+            view = shared.kernels[source].view
+            flag = view.uses_references
             for target, *by_level in zip(targets, *fits[:2], strict=True):
                 target.level_experts += [Expert(source, flag, fit) for fit in by_level]
             for target, residual, *replacements in zip(scored, *fits[2:], strict=True):
                 target.value_experts.append(Expert(source, flag, residual))
+                if not view.uses_scores:
+                    target.blind_estimates.append(replacements[0].held_out[:, 0])
                 for fit in replacements:
                     target.add_replacement(Expert(source, flag, fit))
 
@@ -243,7 +242,9 @@ def _assemble(encoder: Encoder, shared: _Shared, outcomes: Sequence[Outcome]) ->
     starts = np.cumsum([0, *(outcome.head.n_sums for outcome in outcomes)])
     for source in sorted({source for outcome in outcomes for source in outcome.coefficients}):
         users = [
-            (start, o.coefficients[source]) for start, o in zip(starts, outcomes) if source in o.coefficients
+            (start, o.coefficients[source])
+            for start, o in zip(starts[:-1], outcomes, strict=True)
+            if source in o.coefficients
         ]
         coefficients = np.hstack([block for _, block in users])
         outputs = np.concatenate([start + np.arange(block.shape[1]) for start, block in users])

@@ -48,6 +48,12 @@ def _references(rows: Rows, column: int, chosen: Array) -> Array:
     )
 
 
+def check_settings(method: str, settings: Mapping[str, Any]) -> None:
+    known = [name for name in inspect.signature(FITS[method]).parameters if name not in _NOT_SETTINGS]
+    if unknown := [name for name in settings if name not in known]:
+        raise ValueError(f"settings holds {unknown[0]!r}, but method={method!r} takes {', '.join(known)}.")
+
+
 def fit_columnwise(
     method: str,
     rows: Rows,
@@ -58,9 +64,6 @@ def fit_columnwise(
     n_jobs: int | None,
 ) -> tuple[ColumnwiseModel, Array, Array]:
     """The model, relevances and gains, as from `fit_auto`. `labels` has one entry a column, or none."""
-    known = [name for name in inspect.signature(FITS[method]).parameters if name not in _NOT_SETTINGS]
-    if unknown := [name for name in settings if name not in known]:
-        raise ValueError(f"settings holds {unknown[0]!r}, but method={method!r} takes {', '.join(known)}.")
     n_scores, n_references, _ = rows.widths
     if n_scores + n_references == 1:
         raise ValueError(f"method={method!r} needs references, or several columns of scores.")
@@ -88,7 +91,7 @@ def _fit_column(
         labels = labels.fresh()
         if not labels.vary:
             raise ValueError(
-                f"method={method!r} needs two different labels outside trained_on for column {column} of scores."
+                f"method={method!r} needs two different labels outside trained_on for score column {column}."
             )
         y = np.full(len(rows), np.nan)
         y[labels.rows] = labels.values

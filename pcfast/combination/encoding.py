@@ -10,6 +10,7 @@ from .._validation import Array
 
 MAX_PLAIN_FEATURES = 128
 N_AXES = 64
+_KRYLOV_BLOCKS = 6
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,12 @@ class Scaler:
 def principal_axes(centred: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Up to `count` leading axes, as columns, and the standard deviation along each."""
     span = None
-    if centred.shape[1] > 4 * count:
-        span = rng.standard_normal((centred.shape[1], count + 16)).astype(centred.dtype)
-        for _ in range(4):
-            span = np.linalg.qr(centred.T @ (centred @ span))[0]
+    if centred.shape[1] > _KRYLOV_BLOCKS * count:
+        # A block Krylov space finds the axes of a flat spectrum far better than its last block alone.
+        blocks = [rng.standard_normal((centred.shape[1], count)).astype(centred.dtype)]
+        for _ in range(_KRYLOV_BLOCKS):
+            blocks.append(np.linalg.qr(centred.T @ (centred @ blocks[-1]))[0])
+        span = np.linalg.qr(np.hstack(blocks[1:]))[0]
         centred = centred @ span
     centred = centred.astype(np.float64, copy=False)
     variance, axes = np.linalg.eigh(centred.T @ centred / len(centred))
@@ -82,7 +85,7 @@ def principal_axes(centred: Array, count: int, rng: np.random.Generator) -> tupl
 
 @dataclass(frozen=True)
 class Encoder:
-    """Maps rows to the float64 table [scores, references, features]. Wide features keep their leading axes."""
+    """Maps rows to the float64 table [scores, references, features]. Wide features keep their main axes."""
 
     scores: Scaler
     references: Scaler

@@ -10,7 +10,9 @@ import numpy as np
 from .._validation import Array
 from .smoothing import folds_of
 
-CAUTION = 0.75
+# With few labels the standard error is itself unreliable, so both guards tighten as the labels get fewer.
+_TOLL_ROWS = 22  # a change must clear _TOLL_ROWS / labels standard errors
+_TRUSTED_ROWS = 60  # below this, only a part of any change is made
 N_RESAMPLES = 64
 _MAX_PAIRS = 100_000
 
@@ -69,17 +71,18 @@ def weigh_candidates(gains: Array, rows_per_term: int, rng: np.random.Generator)
     """A weight for each candidate, given its gain on each row over candidate 0, which changes nothing.
 
     The weight is the chance, under a Bayesian bootstrap of the rows, that the candidate is best after paying
-    `CAUTION` standard errors. Row 0 of the result uses all rows; row 1 + k leaves out fold k.
+    a toll for its uncertainty. Row 0 of the result uses all rows; row 1 + k leaves out fold k.
     """
     n_candidates, n_rows = gains.shape
     resamples = rng.exponential(size=(n_rows, N_RESAMPLES))
-    toll = CAUTION * standard_error(gains, rows_per_term)[:, None]
+    toll = _TOLL_ROWS / n_rows * standard_error(gains, rows_per_term)[:, None]
     sums, masses = gains @ resamples, resamples.sum(axis=0)
     weights = []
     for fold in [slice(0), *folds_of(n_rows)]:
         means = (sums - gains[:, fold] @ resamples[fold]) / (masses - resamples[fold].sum(axis=0))
         weights.append(np.bincount((means - toll).argmax(axis=0), minlength=n_candidates) / N_RESAMPLES)
-    return np.array(weights)
+    trust = min(1, n_rows / _TRUSTED_ROWS)
+    return trust * np.array(weights) + (1 - trust) * np.eye(n_candidates)[0]
 
 
 def blend(predictions: Array, weights: Array) -> Array:

@@ -44,6 +44,8 @@ class Levels:
     log_prior: Array
     centres: Array
     variance: float
+    low: float
+    high: float
 
     @classmethod
     def fit(cls, scores: Array, values: Array, outcome: Array) -> tuple[Levels, Array]:
@@ -58,7 +60,8 @@ class Levels:
         sums, counts = scores @ outcome + _LINE_ROWS * line, outcome.sum(axis=0) + _LINE_ROWS
         errors = scores[:, None] - (sums - outcome * scores[:, None]) / (counts - outcome)
         variance = float((errors**2 * outcome).sum() / len(scores)) + 1e-3
-        return cls(means, np.log(share), sums / counts, variance), -0.5 * errors**2 / variance
+        levels = cls(means, np.log(share), sums / counts, variance, float(scores.min()), float(scores.max()))
+        return levels, -0.5 * errors**2 / variance
 
     def log_likelihood(self, scores: Array) -> Array:
         return -0.5 * (scores[:, None] - self.centres) ** 2 / self.variance
@@ -77,6 +80,7 @@ class ScoreHead:
     offset: float
     scale: float
     levels: Levels | None = None
+    outer_slope: float = 0.0
     own_weight: float = 0.0
     likelihood_weight: float = 1.0
     correction_weight: float = 0.0
@@ -86,16 +90,23 @@ class ScoreHead:
     def n_sums(self) -> int:
         return 0 if self.levels is None else 1 + len(self.levels.values)
 
-    def __call__(self, scores: Array, clipped: Array, sums: Array) -> Array:
-        """New scores, from the standardised scores with and without their outliers."""
-        value = self.intercept + self.slope * scores[:, self.column]
-        if self.levels is not None:
-            levels, own = self.levels, clipped[:, self.column]
-            correction = sums[:, 0] + self.own_weight * own
-            logits = sums[:, 1:] + levels.log_prior + self.likelihood_weight * levels.log_likelihood(own)
-            logits += self.correction_weight * correction[:, None] * levels.values
-            by_level = probabilities(logits) @ levels.values
-            value = self.mix[0] * value + self.mix[1] * (value + correction) + self.mix[2] * by_level
+    @property
+    def initial_share(self) -> float:
+        """How much of the calibrated initial score the output holds."""
+        return self.mix[0] + self.mix[1] * float(np.clip(1 + self.own_weight / self.slope, 0, 1))
+
+    def __call__(self, standard: Array, sums: Array) -> Array:
+        """New scores, from all columns of the standardised initial scores."""
+        own, levels = standard[:, self.column], self.levels
+        if levels is None:
+            return (self.offset + self.scale * (self.intercept + self.slope * own))[:, None]
+        # The labels say nothing about what lies beyond their rows' scores, so that part passes through.
+        own = np.clip(own, levels.low, levels.high)
+        initial, correction = self.intercept + self.slope * own, sums[:, 0] + self.own_weight * own
+        logits = sums[:, 1:] + levels.log_prior + self.likelihood_weight * levels.log_likelihood(own)
+        logits += self.correction_weight * correction[:, None] * levels.values
+        value = self.mix @ np.array([initial, initial + correction, probabilities(logits) @ levels.values])
+        value += self.outer_slope * (standard[:, self.column] - own)
         return (self.offset + self.scale * value)[:, None]
 
 

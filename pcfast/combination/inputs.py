@@ -52,6 +52,11 @@ def column_labels(value: Any) -> tuple[Hashable, ...] | None:
     return None if columns is None else tuple(columns.tolist())
 
 
+def is_one_column(y: Any) -> bool:
+    shape = y.shape if hasattr(y, "shape") else np.array(y, dtype=object).shape
+    return tuple(shape[1:]) in ((), (1,))
+
+
 def check_tags(name: str, value: Any, n_references: int) -> tuple[Any, ...]:
     """One hashable tag for each column of the references."""
     try:
@@ -119,8 +124,9 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
         wrong = labels[0].rows[~np.isin(labels[0].values, np.arange(n_classes))]
         if len(wrong):
             raise ValueError(
-                f"y must hold classes from 0 to {n_classes - 1}, or NaN, to go with the columns of scores, but "
-                f"row {wrong[0]} holds {values[wrong[0], 0]:g}. For several targets, give y a column for each."
+                f"y must hold classes from 0 to {n_classes - 1}, or NaN, to go with the columns of scores, "
+                f"but row {wrong[0]} holds {values[wrong[0], 0]:g}. "
+                "For several targets, give y a column for each."
             )
     return labels
 

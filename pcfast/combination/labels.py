@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -15,7 +15,7 @@ from .encoding import Scaler
 class Labels:
     """The labels of one target.
 
-    `rows` are ascending row positions, `values` their labels and `trained` marks those that trained the
+    `rows` are row positions, `values` their labels and `trained` marks those that trained the
     target. For ordered pairs, `pairs` holds them as row positions and `values` are estimated ranks.
     """
 
@@ -28,10 +28,24 @@ class Labels:
     def vary(self) -> bool:
         return len(self.values) > 0 and bool(self.values.min() < self.values.max())
 
+    def take(self, kept: Array) -> Labels:
+        """Some of the labelled rows, with the pairs among them."""
+        pairs = None if self.pairs is None else self.pairs[np.isin(self.pairs, self.rows[kept]).all(axis=1)]
+        return Labels(self.rows[kept], self.values[kept], self.trained[kept], pairs)
+
     def fresh(self) -> Labels:
         """The labels that did not train the target."""
-        kept = ~self.trained
-        return Labels(self.rows[kept], self.values[kept], self.trained[kept], self.pairs)
+        return self.take(~self.trained) if self.trained.any() else self
+
+    def arranged(self, rank: Array, limit: int) -> Labels:
+        """Up to `limit` rows, fresh ones first and then by `rank`, which is a random order of all rows."""
+        key = rank[self.rows]
+        if self.pairs is not None and len(key) > limit:  # a row is only worth keeping with its partner
+            np.minimum.at(key, np.searchsorted(self.rows, self.pairs), rank[self.pairs[:, ::-1]])
+        return self.take(np.lexsort((key, self.trained))[:limit])
+
+    def renumbered(self, place: Array) -> Labels:
+        return replace(self, rows=place[self.rows], pairs=None if self.pairs is None else place[self.pairs])
 
     @classmethod
     def from_values(cls, y: Array, trained: Array) -> Labels:

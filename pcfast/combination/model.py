@@ -28,8 +28,11 @@ def map_threads(work: Callable[[Item], Value], items: Iterable[Item], n_threads:
     with blas_threads(1):
         if n_threads == 1:
             return list(map(work, items))
-        with ThreadPoolExecutor(n_threads) as pool:
+        pool = ThreadPoolExecutor(n_threads)
+        try:
             return list(pool.map(work, items))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def dictionary(table: Array, columns: Array) -> Array:
@@ -88,7 +91,7 @@ class AutoModel:
         parts = np.split(sums, np.cumsum([head.n_sums for head in self.heads])[:-1])
         return np.hstack(
             [
-                head(scores, part.T) if isinstance(head, ClassHead) else head(standard, table, part.T)
+                head(scores, part.T) if isinstance(head, ClassHead) else head(standard, part.T)
                 for head, part in zip(self.heads, parts, strict=True)
             ]
         )

@@ -118,5 +118,6 @@ class CombinationResult:
     def __repr__(self) -> str:
         head = f"CombinationResult(method={self.method!r}, scores of shape {self.scores.shape}, {self.metric}"
         if isinstance(self.gain, float):
-            return f"{head} gain {self.gain:+.4f} ± {self.gain_stderr:.4f}, {self.gain_from_references:+.4f} from references)"
+            added = f"{self.gain_from_references:+.4f} from references"
+            return f"{head} gain {self.gain:+.4f} ± {self.gain_stderr:.4f}, {added})"
         return f"{head} gain {self.gain.mean():+.4f} on average over {len(self.gain)} targets)"

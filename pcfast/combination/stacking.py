@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import nnls
@@ -9,10 +11,11 @@ from scipy.optimize import nnls
 from .._validation import Array
 from .smoothing import folds_of
 
-LINEAR_RIDGE = 10.0
-LINEAR_LASSO = 1.0
-LOGIT_RIDGE = 10.0
-LOGIT_LASSO = 1.0
+# The prior on each weight, in rows' worth of evidence: ridge spreads weight over experts that agree,
+# and lasso keeps an expert at exactly 0 until it has shown something.
+RIDGE = 15.0
+LASSO = 1.0
+_SMALLEST_VOTE = 0.02  # votes are scaled to a common size, but an empty one is not blown up
 
 
 def probabilities(logits: Array) -> Array:
@@ -27,12 +30,15 @@ def _minimise(hessian: Array, pull: Array) -> Array:
     return nnls(factor, lapack.dtrtrs(factor, pull, trans=1)[0], maxiter=50 * len(pull))[0]
 
 
-def stack_linear(experts: Array, residual: Array) -> tuple[Array, Array]:
-    """Weights for the columns of `experts` that predict `residual`, and the cross-validated prediction."""
+def stack_linear(steps: Sequence[Array], residual: Array) -> tuple[Array, Array]:
+    """Weights for the `steps` that together predict `residual`, and the cross-validated prediction."""
+    if not steps:
+        return np.zeros(0), np.zeros_like(residual)
+    experts = np.column_stack(steps)
     scale = max(float(residual.std()), 1e-6)
     design, target = experts / scale, residual / scale
-    hessian = design.T @ design + LINEAR_RIDGE * np.eye(design.shape[1])
-    pull = design.T @ target - LINEAR_LASSO * np.sqrt((design**2).mean(axis=0))
+    hessian = design.T @ design + RIDGE * np.eye(design.shape[1])
+    pull = design.T @ target - LASSO * np.sqrt((design**2).mean(axis=0))
     held_out = np.empty_like(residual)
     for fold in folds_of(len(residual)):
         part = design[fold]
@@ -40,16 +46,21 @@ def stack_linear(experts: Array, residual: Array) -> tuple[Array, Array]:
     return _minimise(hessian, pull), held_out
 
 
-def stack_logits(experts: Array, offset: Array, outcome: Array) -> tuple[Array, Array]:
-    """Weights w for softmax(offset + experts @ w), and the cross-validated probabilities.
+def stack_logits(
+    initial: Array, votes: Sequence[Array], offset: Array | float, outcome: Array
+) -> tuple[float, Array, Array]:
+    """The weights in softmax(offset + a · initial + Σ w · vote), and the cross-validated probabilities.
 
-    `experts` is rows × levels × experts and `outcome` is one-hot. The first expert holds the initial scores:
-    its weight is drawn towards 1, the others' towards 0.
+    All are rows × levels, and `outcome` is one-hot. a is drawn towards 1, and each w towards 0.
     """
+    experts = np.stack([initial, *votes], axis=2)
+    experts -= experts.mean(axis=1, keepdims=True)
+    scale = np.r_[1.0, np.sqrt((experts[:, :, 1:] ** 2).mean(axis=(0, 1))) + _SMALLEST_VOTE]
+    experts /= scale
     n_experts = experts.shape[2]
     start = np.eye(n_experts)[0]
-    ridge = LOGIT_RIDGE * (1 - start / 2)
-    lasso = LOGIT_LASSO * (1 - start)
+    ridge = RIDGE * (1 - start / 2)
+    lasso = LASSO * (1 - start)
 
     def loss(weights: Array) -> float:
         chosen = (probabilities(offset + experts @ weights) * outcome).sum(axis=1)
@@ -80,4 +91,4 @@ def stack_logits(experts: Array, offset: Array, outcome: Array) -> tuple[Array, 
         own_hessian, own_pull = quadratic(weights, fold)
         without = _minimise(hessian - own_hessian, pull - own_pull)
         held_out[fold] = probabilities(offset + experts[fold] @ without)
-    return weights, held_out
+    return float(weights[0]), weights[1:] / scale[1:], held_out

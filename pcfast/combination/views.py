@@ -17,8 +17,9 @@ N_REFERENCE_AXES = 24
 MAX_REFERENCE_VIEWS = 12
 MAX_REFERENCE_GRAPHS = 3
 WIDE, NARROW = 0.5, 3.0
-LIFT = 0.25
-POWER = 4
+_REFERENCE_WEIGHT = 0.6  # beside X in one graph, where a few references would otherwise decide every link
+_DIFFUSION_STEPS = 4
+_LIFT = 0.25
 _BLOCK_ROWS = 256
 
 
@@ -29,14 +30,15 @@ class Projection:
     columns: Array
     matrix: Array
     by_angle: bool = False
+    weight: float = 1.0
 
     def __call__(self, table: Array) -> Array:
         points = table[:, self.columns] @ self.matrix
         if self.by_angle:
             # In many dimensions, short rows are everyone's neighbours; on a sphere they are not.
             # The constant coordinate keeps the length recoverable.
-            points = _on_sphere(np.column_stack([points, np.full(len(points), LIFT)]))
-        return points
+            points = _on_sphere(np.column_stack([points, np.full(len(points), _LIFT)]))
+        return self.weight * points
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Graph:
         span -= np.outer(constant, constant @ span)
         spread = links @ span
         values, vectors = np.linalg.eigh(spread.T @ spread)
-        vectors = (vectors * np.maximum(values, 0) ** (POWER - 0.5))[:, -N_GRAPH_AXES:]
+        vectors = (vectors * np.maximum(values, 0) ** (_DIFFUSION_STEPS - 0.5))[:, -N_GRAPH_AXES:]
         return cls(anchors, span @ vectors / root_degree[:, None])
 
     def __call__(self, points: Array) -> Array:
@@ -100,6 +102,7 @@ class View:
     parts: tuple[Projection, ...]
     gamma: float
     uses_references: bool = False
+    uses_scores: bool = False
     diffuses: bool = False
     graph: Graph | None = None
 
@@ -143,25 +146,36 @@ def plan_views(
     own, features = own[varies[own]], features[varies[features]]
     groups = [group[varies[group]] for group in groups if varies[group].any()]
     scores = pool[:, own]
-    views, by_score, by_angle = [], (), None  # type: list[View], tuple[Projection, ...], Projection | None
+    has_siblings = any(np.isin(group, own).any() for group in groups)
+    views: list[View] = []
+    by_score: tuple[Projection, ...] = ()
+    by_angle: tuple[Projection, ...] = ()
     if len(own):
         by_score = _projections(pool, own, N_REFERENCE_AXES, rng)[:1]
+        if not has_siblings:
+            views.append(View(by_score, WIDE, uses_scores=True))
     if len(features):
-        plain, by_angle = _projections(pool, features, N_AXES, rng)
-        views += [View((plain,), WIDE), View((plain,), NARROW), View((by_angle,), WIDE)]
-        views.append(View((by_angle,), WIDE, diffuses=True))
+        plain, angular = _projections(pool, features, N_AXES, rng)
+        by_angle = (angular,)
+        views += [View((plain,), WIDE), View((plain,), NARROW)]
+        views += [View(by_angle, WIDE), View(by_angle, WIDE, diffuses=True)]
         if len(own):
             guided = _projections(pool, features, N_AXES, rng, _dependence(pool[:, features], scores))[0]
-            views += [View((guided,), WIDE), View((guided, *by_score), NARROW)]
+            views += [View((guided,), WIDE), View((guided, *by_score), NARROW, uses_scores=True)]
 
     if len(groups) > 1:
         groups = [np.concatenate(groups), *groups][:MAX_REFERENCE_VIEWS]
     for position, group in enumerate(groups):
         plain, angular = _projections(pool, np.union1d(group, own), N_REFERENCE_AXES, rng)
-        views.append(View((angular,), WIDE, uses_references=True))
-        if position == 0:
-            views.append(View((plain,), WIDE, uses_references=True))
+        view = View((angular,), WIDE, uses_references=True, uses_scores=True)
+        views.append(view)
         if position < MAX_REFERENCE_GRAPHS:
-            parts = (angular,) if by_angle is None else (angular, by_angle)
-            views.append(View(parts, WIDE, uses_references=True, diffuses=True))
+            views.append(
+                replace(view, parts=(replace(angular, weight=_REFERENCE_WEIGHT), *by_angle), diffuses=True)
+            )
+        if position == 0:
+            views.append(replace(view, parts=(plain,)))
+            if len(others := np.setdiff1d(group, own)):
+                alone = _projections(pool, others, N_REFERENCE_AXES, rng)[:1]
+                views.append(View(alone, WIDE, uses_references=True))
     return views

@@ -1,0 +1,55 @@
+"""Class scores with class labels: experts add to the logits."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._validation import Array
+from .evidence import ClassJudge, blend, weigh_candidates
+from .experts import Expert, Outcome, weighted_sum, without_references
+from .heads import ClassHead
+from .stacking import probabilities, stack_logits
+
+# Shares of the initial and the corrected probabilities. The first changes nothing.
+_MIXES = np.array([(4 - share, share) for share in range(5)]) / 4
+
+
+class ClassTarget:
+    """Collects experts on the classes, then weighs them.
+
+    The labelled rows come in this order: checked, other fresh ones, and those that trained the target.
+    """
+
+    def __init__(
+        self, head: ClassHead, classes: Array, fresh_scores: Array, pool_scores: Array, n_checked: int
+    ) -> None:
+        logits = head.logits(fresh_scores)
+        self.outcome = np.eye(head.n_sums)[classes]
+        self.n_checked, self.logits = n_checked, logits[:n_checked]
+        self.judge = ClassJudge(classes[:n_checked])
+        weight = max(stack_logits(self.logits, [], 0.0, self.outcome[:n_checked])[0], 1e-3)
+        self.head = replace(head, initial_weight=weight)
+        self.initial = probabilities(weight * self.logits)
+        self.pool_levels = probabilities(weight * head.logits(pool_scores))
+        self.level_residual = self.outcome[: len(logits)] - probabilities(weight * logits)
+        self.level_experts: list[Expert] = []
+
+    def fit(self, seed: int) -> Outcome:
+        outcome, with_all = self._fit(self.level_experts, seed)
+        own = without_references(self.level_experts)
+        without = with_all if len(own) == len(self.level_experts) else self._fit(own, seed)[1]
+        return outcome.judged(self.judge, self.initial, with_all, without)
+
+    def _fit(self, experts: list[Expert], seed: int) -> tuple[Outcome, Array]:
+        truth = self.outcome[: self.n_checked]
+        extra = [expert.fit.held_out for expert in experts]
+        corrected_weight, weights, chance = stack_logits(self.logits, extra, 0.0, truth)
+        heads = np.array([self.initial, chance])
+        # The Brier score decides, as accuracy is too coarse to compare mixes on few rows.
+        merit = np.array([-((np.tensordot(mix, heads, 1) - truth) ** 2).sum(axis=1) for mix in _MIXES])
+        mix = weigh_candidates(merit - merit[0], 1, np.random.default_rng(seed)) @ _MIXES
+        head = replace(self.head, corrected_weight=corrected_weight, mix=tuple(mix[0].tolist()))
+        coefficients, intercept = weighted_sum(experts, weights)
+        return Outcome(head, coefficients, intercept + np.zeros(head.n_sums)), blend(heads, mix)

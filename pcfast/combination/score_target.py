@@ -1,0 +1,155 @@
+"""One score column with ratings, values or pairs: experts correct its value and vote on its level."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._validation import Array
+from .calibration import Calibration
+from .encoding import fences
+from .evidence import PairJudge, blend, weigh_candidates
+from .experts import Expert, Outcome, weighted_sum, without_references
+from .heads import Levels, ScoreHead, assign_levels, fit_slope
+from .smoothing import Regression
+from .stacking import probabilities, stack_linear, stack_logits
+
+# Shares of the initial score, the corrected score and the mean level. The first changes nothing.
+# Each keeps a little of the initial score, so that rows that the levels tie stay in their order.
+_MIXES = 0.98 * np.array([(4 - a - b, a, b) for a in range(5) for b in range(5 - a)]) / 4 + [0.02, 0, 0]
+_ERROR_WEIGHT = 0.25
+_MEMORISED_Z = 1.5
+_OPPOSED_COSINE = -0.2
+
+
+def _opposes(step: Array, direction: Array) -> bool:
+    """Whether `step` clearly runs against the centred `direction`."""
+    return bool(
+        step @ direction < _OPPOSED_COSINE * np.linalg.norm(step - step.mean()) * np.linalg.norm(direction)
+    )
+
+
+class ScoreTarget:
+    """Collects experts on the label's value and on its level, then weighs them.
+
+    The labelled rows come in this order: checked, other fresh ones, and those that trained the target.
+    `pairs` are positions among the checked rows. Scores and values are standardised.
+    """
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        values: Array,
+        fresh_scores: Array,
+        pool_scores: Array,
+        n_checked: int,
+        pairs: Array | None,
+        is_regression: bool,
+    ) -> None:
+        head, n_fresh = calibration.head, len(fresh_scores)
+        values = (values - head.offset) / head.scale
+        values = np.clip(values, *fences(values, 1.0))
+        level = assign_levels(values)
+        self.outcome = np.eye(level.max() + 1)[level]
+        self.levels, likelihood = Levels.fit(fresh_scores, values, self.outcome)
+        self.calibration, self.values, self.own = calibration, values, fresh_scores
+        self.n_checked, self.likelihood, self.has_scale = n_checked, likelihood[:n_checked], pairs is None
+        self.judge = PairJudge.from_values(values[:n_checked]) if pairs is None else PairJudge(*pairs.T)
+        is_continuous = self.has_scale and len(np.unique(values)) > len(self.levels.values)
+        self.minds_error = is_regression or is_continuous
+
+        initial = head.intercept + head.slope * fresh_scores
+        self.initial = initial[:n_checked]
+        self.residual = (values[:n_fresh] - initial)[:, None]
+        self.level_residual = self.outcome[:n_fresh] - probabilities(likelihood + self.levels.log_prior)
+        self.pool_value = (head.intercept + head.slope * pool_scores)[:, None]
+        self.pool_levels = probabilities(self.levels.log_likelihood(pool_scores) + self.levels.log_prior)
+        self.value_experts: list[Expert] = []
+        self.level_experts: list[Expert] = []
+        self.blind_estimates: list[Array] = []
+
+    def add_replacement(self, expert: Expert) -> None:
+        """Add a prediction of the label itself, as the step that leads to it from the initial score."""
+        fit, head = expert.fit, self.calibration.head
+        step = fit.held_out - self.initial[:, None]
+        fit = Regression(step, fit.coefficients, fit.intercept - head.intercept, -head.slope)
+        self.value_experts.append(replace(expert, fit=fit))
+
+    def fit(self, seed: int) -> Outcome:
+        by_value, by_level, need = self.value_experts, self.level_experts, self.calibration.need
+        roughness = self._memorised_part()
+        if roughness is not None:
+            by_value = [e for e in by_value if _opposes(e.fit.held_out[:, 0], roughness)]
+            if self.minds_error:
+                steps = [e.fit.held_out @ self.levels.values for e in by_level]
+                by_level = [
+                    e
+                    for e, step in zip(by_level, steps, strict=True)
+                    if _opposes(self._new_part(step), roughness)
+                ]
+            need = float(self.calibration.is_other_scale)
+
+        head, outcome, with_all = self._fit(by_value, by_level, seed)
+        without = with_all
+        if any(expert.uses_references for expert in by_value + by_level):
+            without = self._fit(without_references(by_value), without_references(by_level), seed)[2]
+        # Only the part of the output that is still the initial score can be on that score's scale.
+        need = 1 - (1 - need) * head.initial_share if self.has_scale else 0.0
+        outcome = replace(outcome, head=self.calibration.rescaled(head, need))
+        return outcome.judged(self.judge, self.own[: self.n_checked], with_all, without)
+
+    def _new_part(self, estimate: Array) -> Array:
+        """`estimate` without what a line in the initial score explains."""
+        return estimate - fit_slope(self.initial, estimate) * self.initial
+
+    def _memorised_part(self) -> Array | None:
+        """What the scores know beyond the other inputs, if they seem to have been trained on these labels.
+
+        A model goes part of the way from its neighbours' labels to a training row's own, so the label lies
+        further on in the same direction. Learning to exaggerate that would harm every other row.
+        """
+        if not self.blind_estimates:
+            return None
+        roughness = self.initial - np.mean(self.blind_estimates, axis=0)
+        roughness -= roughness.mean()
+        agreement = roughness * self.residual[: self.n_checked, 0]
+        return roughness if agreement.sum() > _MEMORISED_Z * np.linalg.norm(agreement) else None
+
+    def _fit(
+        self, by_value: list[Expert], by_level: list[Expert], seed: int
+    ) -> tuple[ScoreHead, Outcome, Array]:
+        n, levels = self.n_checked, self.levels
+        steps = [expert.fit.held_out[:, 0] for expert in by_value]
+        value_weights, correction = stack_linear(steps, self.residual[:n, 0])
+        votes = [correction[:, None] * levels.values, *(expert.fit.held_out for expert in by_level)]
+        likelihood_weight, weights, chance = stack_logits(
+            self.likelihood, votes, levels.log_prior, self.outcome[:n]
+        )
+
+        heads = np.array([self.initial, self.initial + correction, chance @ levels.values])
+        candidates = _MIXES @ heads
+        merit = np.array([self.judge(candidate) for candidate in candidates])
+        if self.minds_error:  # the order alone would not notice a larger error
+            errors = (candidates - self.values[:n]) ** 2
+            merit -= _ERROR_WEIGHT * max(1 - merit[0].mean(), 0.02) * errors / (errors[0].mean() + 1e-12)
+        mix = weigh_candidates(merit - merit[0], 2, np.random.default_rng(seed)) @ _MIXES
+
+        head = replace(
+            self.calibration.head,
+            levels=levels,
+            own_weight=float(value_weights @ [np.sum(expert.fit.own) for expert in by_value]),
+            likelihood_weight=likelihood_weight,
+            correction_weight=float(weights[0]),
+            mix=tuple(mix[0].tolist()),
+        )
+        coefficients: dict[int, Array] = {}
+        intercept = np.zeros(head.n_sums)
+        for place, experts, part in (
+            (slice(1), by_value, value_weights),
+            (slice(1, None), by_level, weights[1:]),
+        ):
+            summed, intercept[place] = weighted_sum(experts, part)
+            for source, block in summed.items():
+                coefficients.setdefault(source, np.zeros((len(block), head.n_sums)))[:, place] = block
+        return head, Outcome(head, coefficients, intercept), blend(heads, mix)
