@@ -86,9 +86,9 @@ def descend(
     def after_step(intermediate_result: scipy.optimize.OptimizeResult) -> None:
         record(intermediate_result.x * step_unit, intermediate_result.fun * energy_unit)
         bar.update()
-        if early_stopping and len(history) > _PATIENCE:
-            if lowest_costs[-1 - _PATIENCE] - lowest_costs[-1] < _LEAST_PROGRESS:
-                raise StopIteration
+        recent = lowest_costs[-1 - _PATIENCE :]
+        if early_stopping and len(recent) > _PATIENCE and recent[0] - recent[-1] < _LEAST_PROGRESS:
+            raise StopIteration
 
     with progress("Fitting a chart", max_iter) as bar:
         options = {"maxiter": max_iter, "gtol": 1e-12, "c2": 0.6 if problem.settings.precondition else 0.4}

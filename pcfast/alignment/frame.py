@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from .._native import crossprod, matmul
-from .._validation import Array
+from .._validation import Array, check_choice, check_number
 from ..kernels.bandwidth import resolve_gamma
 
 _RANK = 64
@@ -80,11 +80,16 @@ def frames(
     samples: tuple[Array, Array], gammas: tuple[Any, Any], rng: np.random.Generator, n_threads: int
 ) -> tuple[Frame, Frame]:
     """The target's frame and the reference's, in their common precision."""
-    target, reference = (
-        Frame(rows.astype(np.result_type(*samples), copy=False), resolve_gamma(gamma, rows), rng, n_threads)
-        for rows, gamma in zip(samples, gammas, strict=True)
-    )
-    return target, reference
+    made = []
+    for name, rows, gamma in zip(("gamma", "reference_gamma"), samples, gammas, strict=True):
+        rule = (
+            check_choice(name, gamma, ("mean", "median"))
+            if isinstance(gamma, str)
+            else check_number(name, gamma)
+        )
+        number = resolve_gamma(rule, rows, n_threads=n_threads)
+        made.append(Frame(rows.astype(np.result_type(*samples), copy=False), number, rng, n_threads))
+    return made[0], made[1]
 
 
 def _orthonormal_basis(columns: Array) -> Array:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import numpy as np
-
 from .._estimator import replace_fitted_state, rows_to_fit
 from .._threads import blas_threads, resolve_threads
 from .._validation import Array, Seed, as_generator, as_rows, as_vector, check_choice
@@ -18,7 +16,7 @@ from .starts import SAME_SPACE_STARTS, STARTS, start_chart
 
 
 class ChartObjective:
-    """The chart energy MMD²(Z, X_reference) - hsic_weight · HSIC(X, Z), with Z = start(X) + k(X, landmarks) A.
+    """The energy MMD²(Z, X_reference) - hsic_weight · HSIC(X, Z) of Z = start(X) + k(X, landmarks) A.
 
     `energy, gradient = objective(x)` takes and gives flat float64 vectors. `x0` is the start, and
     `to_chart(x)` is the fitted ChartMap. It computes in float32 if both samples are float32.

@@ -73,7 +73,7 @@ class SampledStatistics:
         return Quality(mmd2, _dot(kernels.own, self._target) / norms if norms else 0.0)
 
     def energy(self, weights: Array, hsic_weight: float, normalize: bool) -> tuple[float, Array]:
-        """shortfall(MMD², weight · (1 - HSIC)) if `normalize`, else MMD² - weight · HSIC; and its gradient."""
+        """shortfall(MMD², weight (1 - HSIC)) if `normalize`, else MMD² - weight HSIC; and its gradient."""
         kernels = self._kernels(weights)
         own, cross = kernels.own, kernels.cross
         mmd2 = _mean(own) - 2 * _mean(cross) + self._reference_mean

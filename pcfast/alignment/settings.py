@@ -16,8 +16,8 @@ from .._validation import (
     check_number,
     labels_of,
 )
+from ..kernels.landmarks import MAX_LANDMARKS
 
-MAX_LANDMARKS = 10_000
 _DEFAULT_WEIGHTS = {"normalized": 0.1, "biased": 0.1, "trace": 1e-8}
 
 PAPER: dict[str, Any] = {

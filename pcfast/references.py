@@ -1,0 +1,192 @@
+"""ReferenceDomain: black boxes, with a sample of the inputs that they were made for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import joblib
+import numpy as np
+from sklearn.base import clone
+
+from ._black_box import MAPPING_METHODS, BlackBoxError, call_black_box, check_black_box
+from ._progress import progress
+from ._validation import Array, as_rows, check_choice, check_count, check_flag, labels_of
+from .alignment.chart import ChartMap
+from .alignment.settings import shared_columns
+
+__all__ = ["BlackBoxError", "ReferenceDomain"]
+
+BATCH_SIZE = 1024
+_BLOCK_ELEMENTS = 1 << 22
+_BUILT_IN_CHARTS = ("identity", "moments", "learnt")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReferenceDomain:
+    """Predictors made for other data, and a sample of that data. All of them share the domain's chart.
+
+    Parameters
+    ----------
+    X : array of shape (M, d)
+        A sample of the predictors' inputs. It needs no labels.
+    predictors : a dict by name, a list, or a single predictor
+        Each is a callable from an array of rows to one score a row or to several columns, a fitted
+        scikit-learn model, or a torch module.
+    name : optional
+        The domain's name in results and errors. By default its position.
+    same_space : bool or None
+        Whether the target's columns are the same features. If so, the identity and moment-matched charts
+        are candidates beside the learnt one. None assumes so if the columns agree in number and labels.
+    chart : optional
+        Replaces those candidates: "identity", "moments", "learnt", a ChartMap (an unfitted one is copied
+        and fitted, with this X as its reference), any fitted transformer or callable from the target's
+        rows to this domain's, or a dict of such candidates by name.
+    batch_size : int, or a dict by predictor name
+        The most rows in one call. The default is 1024.
+    cache : a folder or a joblib.Memory, optional
+        Keeps each batch's outputs on disk, under the domain's name, the predictor's name and the rows.
+        Clear it or rename a predictor when that predictor changes.
+    """
+
+    X: Any
+    predictors: Any
+    _: KW_ONLY
+    name: Hashable = None
+    same_space: bool | None = None
+    chart: Any = None
+    batch_size: int | Mapping[Hashable, int] = BATCH_SIZE
+    cache: str | os.PathLike[str] | joblib.Memory | None = None
+
+    def __post_init__(self) -> None:
+        as_rows("The domain's X", self.X)
+        object.__setattr__(self, "predictors", by_name(self.predictors))
+        if not self.predictors:
+            raise ValueError("predictors is empty, but a domain needs at least one.")
+        for name, predictor in self.predictors.items():
+            check_black_box(f"predictors[{name!r}]", predictor)
+        if not isinstance(self.name, Hashable):
+            raise TypeError(f"name must be hashable, such as a string, got {self.name!r}.")
+        if self.same_space is not None:
+            check_flag("same_space", self.same_space)
+        if self.chart is not None and not self.given_charts():
+            raise ValueError("chart is an empty dict, but a domain needs at least one.")
+        for chart in self.given_charts().values():
+            if isinstance(chart, str):
+                check_choice("chart", chart, _BUILT_IN_CHARTS)
+            elif not isinstance(chart, ChartMap):
+                check_black_box("chart", chart, MAPPING_METHODS)
+        if not isinstance(self.cache, str | os.PathLike | joblib.Memory | None):
+            raise TypeError(f"cache must be a folder or a joblib.Memory, got {self.cache!r}.")
+        self._batch_sizes()
+
+    def __sklearn_clone__(self) -> Self:
+        return self  # a clone of a fitted black box would be unfitted
+
+    def __repr__(self) -> str:
+        name = "" if self.name is None else f", name={self.name!r}"
+        return f"ReferenceDomain(X of shape {np.shape(self.X)}, predictors={list(self.predictors)}{name})"
+
+    def given_charts(self) -> dict[Hashable, Any]:
+        """The `chart` option as a dict by name."""
+        if self.chart is None or isinstance(self.chart, Mapping):
+            return dict(self.chart or {})
+        return {self.chart if isinstance(self.chart, str) else "given": self.chart}
+
+    def candidate_charts(
+        self, X: Any, width: int, random_state: int, n_threads: int | None
+    ) -> dict[Any, Any]:
+        """The charts for a target X of `width` columns. The ChartMaps among them may be unfitted."""
+        needed_by = "same_space=True" if self.same_space else ""
+        columns = shared_columns(X, self.X, (width, self._width()), needed_by=needed_by)
+        is_shared = columns is not None and self.same_space in (None, True)
+        charts = self.given_charts() or {
+            name: name for name in (_BUILT_IN_CHARTS if is_shared else ["learnt"])
+        }
+        for name, chart in charts.items():
+            if isinstance(chart, str):
+                charts[name] = ChartMap(self.X, random_state=random_state, n_threads=n_threads)
+                if chart != "learnt":
+                    charts[name].set_params(start=chart, max_iter=0)
+                elif not is_shared:
+                    charts[name].set_params(start="axes")
+            elif is_unfitted_chart(chart):
+                charts[name] = clone(chart).set_params(X_reference=self.X)
+        return charts
+
+    def evaluate(
+        self, label: Hashable, charts: Mapping[Hashable, Any], rows: Array, columns: Any
+    ) -> dict[tuple[Hashable, Hashable], Array]:
+        """Each predictor's outputs on `rows` under each chart, by (chart, predictor).
+
+        Rows are mapped a block at a time, so all mapped rows are never held at once.
+        """
+        sizes, width, own_columns = self._batch_sizes(), self._width(), labels_of(self.X, "columns")
+        largest = max(sizes.values())
+        step = largest * max(1, _BLOCK_ELEMENTS // (largest * max(width, rows.shape[1])))
+        memory = (
+            self.cache if isinstance(self.cache, joblib.Memory) else joblib.Memory(self._folder(), verbose=0)
+        )
+        call = memory.cache(call_black_box, ignore=["box"])
+        outputs: dict[tuple[Hashable, Hashable], list[Array]] = {}
+        with progress(f"Calling domain {label!r}", len(rows) * len(charts) * len(sizes)) as bar:
+            for chart_name, chart in charts.items():
+                where = f"of domain {label!r}" + (f" (under chart {chart_name!r})" if len(charts) > 1 else "")
+                for start in range(0, len(rows), step):
+                    title = f"Chart {chart_name!r} of domain {label!r}"
+                    mapped = _map_rows(title, chart, rows[start : start + step], columns, width)
+                    for name, size in sizes.items():
+                        title, batches = (
+                            f"Reference {name!r} {where}",
+                            outputs.setdefault((chart_name, name), []),
+                        )
+                        for first in range(0, len(mapped), size):
+                            batch = mapped[first : first + size]
+                            batches.append(call(title, self.predictors[name], batch, own_columns))
+                            check_width(title, batches[-1], batches[0].shape[1])
+                            bar.update(len(batch))
+        return {key: np.vstack(outputs.pop(key)) for key in list(outputs)}
+
+    def _width(self) -> int:
+        return (*np.shape(self.X), 1)[1]
+
+    def _folder(self) -> str | None:
+        return None if self.cache is None else os.fspath(self.cache)
+
+    def _batch_sizes(self) -> dict[Hashable, int]:
+        sizes = self.batch_size
+        if not isinstance(sizes, Mapping):
+            return dict.fromkeys(self.predictors, check_count("batch_size", sizes))
+        if unknown := [name for name in sizes if name not in self.predictors]:
+            raise ValueError(f"batch_size names {unknown[0]!r}, which is not one of the predictors.")
+        return {
+            name: check_count(f"batch_size[{name!r}]", sizes.get(name, BATCH_SIZE))
+            for name in self.predictors
+        }
+
+
+def by_name(predictors: Any) -> dict[Hashable, Any]:
+    """Predictors as a dict. Those without names get their positions."""
+    if isinstance(predictors, Mapping):
+        return dict(predictors)
+    return dict(enumerate(predictors if isinstance(predictors, list | tuple) else [predictors]))
+
+
+def is_unfitted_chart(chart: Any) -> bool:
+    """Whether this is a ChartMap that has yet to be fitted."""
+    return isinstance(chart, ChartMap) and not hasattr(chart, "chart_")
+
+
+def check_width(title: str, outputs: Array, expected: int) -> None:
+    """Refuse a black box whose number of columns changes."""
+    if outputs.shape[1] != expected:
+        raise BlackBoxError(f"{title} returned {outputs.shape[1]} column(s), but {expected} before.")
+
+
+def _map_rows(title: str, chart: Any, rows: Array, columns: Any, width: int) -> Array:
+    mapped = call_black_box(title, chart, rows, columns, MAPPING_METHODS)
+    if mapped.shape[1] != width:
+        raise BlackBoxError(f"{title} returned {mapped.shape[1]} column(s), but the domain's X has {width}.")
+    return mapped
