@@ -22,11 +22,11 @@ def rows_to_fit(X: Any) -> tuple[Array, dict[str, Any]]:
     return rows, state
 
 
-def rows_like_fitted(estimator: Any, X: Any) -> Array:
+def rows_like_fitted(estimator: Any, X: Any, *, finite: bool = True) -> Array:
     """X as a clean matrix with the columns that `estimator` was fitted to, in their order."""
     check_is_fitted(estimator)
     labels = getattr(estimator, "feature_names_in_", getattr(estimator, "column_labels_", None))
-    rows = _as_table(match_labels("X", X, "columns", labels, "the X given to fit"))
+    rows = _as_table(match_labels("X", X, "columns", labels, "the X given to fit"), finite)
     if rows.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"X has {rows.shape[1]} features, but {type(estimator).__name__} is expecting "
@@ -41,11 +41,11 @@ def replace_fitted_state(estimator: Any, state: dict[str, Any]) -> None:
     estimator.__dict__ = kept | state
 
 
-def _as_table(X: Any) -> Array:
+def _as_table(X: Any, finite: bool = True) -> Array:
     array = as_floats("X", X)
     if array.ndim == 1 and array.size:
         raise ValueError(
             f"X must have shape (rows, features), but has shape {array.shape}. Reshape your data: "
             "X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
         )
-    return as_rows("X", array)
+    return as_rows("X", array, finite=finite)

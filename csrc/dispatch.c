@@ -1,0 +1,25 @@
+#include <string.h>
+
+#include "pcfast.h"
+
+void *pc_gemm[2];
+
+#define OFFER(name, supported)                                                 \
+    do {                                                                       \
+        extern const pc_kernels pc_##name##_32, pc_##name##_64;                \
+        if (strcmp(target, #name) == 0 && (supported))                         \
+            return itemsize == 4 ? &pc_##name##_32 : &pc_##name##_64;          \
+    } while (0)
+
+const pc_kernels *pc_find_kernels(const char *target, pc_int itemsize) {
+#ifdef __x86_64__
+    /* These also ask whether the operating system saves the wide registers. */
+    int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    OFFER(avx512, avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl"));
+    OFFER(avx2, avx2);
+#endif
+    OFFER(baseline, 1);
+    OFFER(blas, 1);
+    return NULL;
+}

@@ -1,0 +1,31 @@
+/* Compiled once for each target and precision, with PC_BITS (32 or 64) and PC_TABLE (the exported name). */
+#include "vector.h"
+
+#include "multiply.h"
+#include "packing.h"
+#include "tiles.h"
+
+#include "chart.h"
+#include "products.h"
+#include "registers.h"
+#include "sweeps.h"
+
+const pc_kernels PC_TABLE = {
+    .width = WIDTH,
+    .itemsize = sizeof(real),
+    .register_features = REGISTER_FEATURES,
+    .column_sums = column_sums_task,
+    .radii = radii_task,
+    .pack = pack_task,
+    .unpack = unpack_task,
+    .kernel_sum = kernel_sum_task,
+    .kernel_apply = kernel_apply_task,
+    .kernel_store = kernel_store_task,
+    .hsic_moments = hsic_moments_task,
+    .hsic_pull = hsic_pull_task,
+    .product = product_task,
+    .cross_product = cross_product_task,
+    .chart_forward = chart_forward_task,
+    .chart_backward = chart_backward_task,
+    .fma_loop = fma_loop,
+};

@@ -1,0 +1,103 @@
+/* The interface of pcfast's C core, which knows nothing of Python or of threads.
+ *
+ * Work comes as a job, cut into tasks that a driver may run in parallel. kernels.c is compiled once for
+ * each CPU target and precision, and each copy exports its tasks in one pc_kernels table. Below, void *
+ * points to numbers of that table's precision.
+ */
+#ifndef PCFAST_H
+#define PCFAST_H
+
+#include <stddef.h>
+
+typedef ptrdiff_t pc_int;
+
+/* Rows in panels: [panel][feature][row], `width` rows a panel, so that vectors run across rows.
+ * log2 k(a, b) is bias_a + bias_b + a.b, or with `differences` bias_a + bias_b - scale |a - b|^2.
+ * The rows that fill the last panel have a huge negative bias, so their kernel values are 0. */
+typedef struct {
+    void *panels, *bias;
+    const void *weights;  /* NULL, or one a row, padded with zeros */
+    const double *ratios; /* the kernel is the sum over these of k^ratio; the first is 1 */
+    pc_int n, d, n_ratios;
+    double scale;
+    int differences;
+} pc_sample;
+
+/* Sums over `chunk` rows a task, of x - centre. */
+typedef struct {
+    const void *rows;
+    const double *centre;
+    double *sums;
+    pc_int n, d, chunk;
+} pc_survey;
+
+/* Between row-major rows and panels, where a panel holds (row - centre) * scale. */
+typedef struct {
+    void *rows, *panels;
+    void *bias;         /* NULL for plain numbers. Otherwise values saturate, far from every other row */
+    const void *centre; /* or NULL */
+    pc_int n, d, chunk;
+    pc_int lanes, lane_bytes; /* unpacking adds up this many sets of panels */
+    double scale;
+    int differences;
+    int *not_finite;
+} pc_packing;
+
+/* One pass over the pairs (i of a, j of b), in blocks of `edge` rows and tiles of `tile` rows. */
+typedef struct {
+    const pc_sample *a, *b;
+    const pc_sample *values; /* the multiplied matrix, or HSIC's second variable */
+    int symmetric;           /* b is a: each pair is visited once, and never a row with itself */
+    int exponents;           /* store log2 k instead of k */
+    pc_int edge, tile;
+    pc_int steps, slots, lanes; /* a wave is `lanes` steps of `slots` tasks */
+    void *out;                  /* one accumulator a lane, or NULL */
+    pc_int lane_bytes;
+    double *totals; /* PC_TOTALS for each task of a wave */
+    double factor;  /* on what is added to `out` */
+    const void *offsets[2]; /* HSIC: each row's share of the centring */
+    double mix[2];          /* HSIC: the gradient's multiples of K and L */
+} pc_sweep;
+
+enum { PC_TOTALS = 8 }; /* a cache line */
+
+/* out = left @ right, out = k(rows, landmarks) @ right, or scratch += left' @ right. */
+typedef struct {
+    pc_packing rows; /* the left side */
+    const pc_sample *landmarks;
+    const void *right; /* column panels: [panel][inner][column] */
+    void *out;
+    pc_int columns, out_stride;
+    pc_int skipped; /* columns of zeros that `right` starts with */
+} pc_product;
+
+/* Z = start + features @ weights and E = k(Z, landmarks), all scaled as in a sample's panels. */
+typedef struct {
+    const void *features, *feature_columns; /* in row panels and in column panels */
+    const pc_sample *landmarks;
+    const void *start, *start_bias;
+    void *z, *e;
+    const void *weights; /* transposed; in the backward pass, the derivative by E'features */
+    const void *gram_weights;
+    pc_int n, n_features, chunk;
+    int triangular, gram;
+} pc_chart;
+
+typedef void (*pc_task)(const void *job, pc_int wave, pc_int index, void *scratch);
+
+typedef struct {
+    pc_int width, itemsize;
+    pc_int register_features; /* up to this many, kernel_sum keeps a pair's work in registers */
+    pc_task column_sums, radii, pack, unpack;
+    pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull;
+    pc_task product, cross_product, chart_forward, chart_backward;
+    pc_task fma_loop;
+} pc_kernels;
+
+/* Fortran GEMM for the "blas" tables, which the caller sets before it uses them. */
+extern void *pc_gemm[2];
+
+/* The table of a target ("avx512", "avx2", "baseline" or "blas"), or NULL if this CPU cannot run it. */
+const pc_kernels *pc_find_kernels(const char *target, pc_int itemsize);
+
+#endif

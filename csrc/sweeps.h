@@ -1,0 +1,139 @@
+/* Passes over all pairs of rows: the order of their tiles, and what each statistic does with one. */
+
+/* What a task hands to each of its tiles. */
+typedef struct {
+    paneled buffer[3];
+    void *out;
+    double *totals;
+} workspace;
+
+/* Runs `visit` on the tiles of one task. In a step of a symmetric sweep, the two blocks of each task add up
+ * to the step, modulo their count. So no two tasks share a block, and sums have a fixed order without locks. */
+INLINE void sweep(void (*visit)(const pc_sweep *, tile, const workspace *), const pc_sweep *s, pc_int wave,
+                  pc_int index, real *scratch) {
+    const pc_int lane = index / s->slots, slot = index % s->slots, step = wave * s->lanes + lane;
+    pc_int i_block = slot, j_block = step;
+    if (step >= s->steps) return;
+    if (s->symmetric) {
+        pc_int reach = s->slots - 1 - slot; /* the half-size diagonal blocks come last */
+        if (2 * reach + step % 2 > s->steps) return;
+        i_block = ((step + 1) / 2 + reach) % s->steps;
+        j_block = (step / 2 - reach + s->steps) % s->steps;
+    }
+    workspace w = {.out = s->out ? (char *)s->out + lane * s->lane_bytes : NULL, .totals = s->totals + index * PC_TOTALS};
+    for (int k = 0; k < 3; k++) w.buffer[k] = (paneled){scratch + k * s->tile * s->tile, WIDTH, s->tile * WIDTH};
+    const pc_int i_end = chunk_end(i_block, s->edge, s->a->n), j_end = chunk_end(j_block, s->edge, s->b->n);
+    const unsigned mode = flush_subnormals();
+    for (pc_int i = i_block * s->edge; i < i_end; i += s->tile)
+        for (pc_int j = j_block * s->edge; j < j_end; j += s->tile) {
+            tile t = {i, MIN(s->tile, i_end - i), j, MIN(s->tile, j_end - j), s->symmetric && i == j};
+            visit(s, t, &w);
+            if (t.diagonal) break;
+        }
+    restore_subnormals(mode);
+}
+
+INLINE int is_mirrored(const pc_sweep *s, tile t) { return s->symmetric && !t.diagonal; }
+
+/* Pulls the rows of a, and in a symmetric sweep those of both sides. Returns the sum of x. */
+static double pull_sides(const pc_sweep *s, tile t, real *pulls, paneled x, paneled spare) {
+    if (is_mirrored(s, t)) pull_tile(pulls, s->factor, spare, s->a, s->a, mirror_tile(spare, x, t));
+    return pull_tile(pulls, s->factor, x, s->a, s->b, t);
+}
+
+/* totals[0] += sum of w_i w_j k_ij;  out_i += factor * sum of w_i w_j k'_ij (b_j - a_i). */
+static void sum_tile(const pc_sweep *s, tile t, const workspace *w) {
+    if (s->a->d <= REGISTER_FEATURES && s->a->n_ratios == 1 && !s->a->weights) {
+        w->totals[0] += register_tile(s, t, w->out);
+        return;
+    }
+    paneled k = w->buffer[0], slope = kernel_tile(k, w->buffer[2], s->a, s->b, t);
+    double sum = 0;
+    if (w->out) sum = pull_sides(s, t, w->out, weigh_tile(slope, slope, s->a, s->b, t), w->buffer[1]);
+    if (!w->out || slope.at != k.at) sum = tile_sum(weigh_tile(k, k, s->a, s->b, t), t);
+    w->totals[0] += (1 + is_mirrored(s, t)) * sum;
+}
+
+/* out = k(a, b) @ values. */
+static void product_tile(const pc_sweep *s, tile t, const workspace *w) {
+    kernel_tile(w->buffer[0], w->buffer[1], s->a, s->b, t);
+    apply_tile(panels_from(w->out, t.i, s->values->d), 1, w->buffer[0], s->values, t);
+}
+
+/* Rounding can lift the value of two equal rows just above `ceiling`. */
+static void store_rows(real *out, pc_int stride, paneled x, tile t, real ceiling) {
+    for (pc_int j = 0; j < t.nj; j++) {
+        real *row = out + (t.j + j) * stride + t.i;
+        pc_int i = 0;
+        for (; i + STRIP <= t.ni; i += STRIP)
+            UNROLL for (int v = 0; v < STRIP; v += LANES) AT(row + i + v) = smaller(AT(entry(x, j, i) + v), splat(ceiling));
+        for (const real *rest = entry(x, j, i); i < t.ni; i++, rest++) row[i] = MIN(*rest, ceiling);
+    }
+}
+
+/* out = k(b, a), row-major. */
+static void store_tile(const pc_sweep *s, tile t, const workspace *w) {
+    const paneled k = w->buffer[0], mirror = w->buffer[1];
+    const real ceiling = s->exponents ? 0 : 1;
+    gaussian_tile(k, s->a, s->b, t, s->a->d, s->exponents);
+    for (pc_int j = 0; j < t.nj && t.diagonal; j++) {
+        *entry(k, j, j) = ceiling;
+        for (pc_int i = 0; i < j; i++) *entry(k, j, i) = *entry(k, i, j);
+    }
+    store_rows(s->out, s->a->n, k, t, ceiling);
+    if (is_mirrored(s, t)) store_rows(s->out, s->a->n, mirror, mirror_tile(mirror, k, t), ceiling);
+}
+
+/* x(j, i) -= offsets_i + offsets_j, off the diagonal. */
+static void shift_tile(paneled x, const real *offsets, tile t) {
+    EACH_VECTOR(t) AT(entry(x, j, i)) -= AT(offsets + t.i + i) + offsets[t.j + j];
+    for (pc_int j = 0; j < t.nj && t.diagonal; j++) *entry(x, j, j) = 0;
+}
+
+/* With K on a and L on `values`, both shifted and weighted: totals += <K, L>, <K, K> and <L, L>, and
+ * out += the row sums of K and of L. Offsets need weights, whose zeros blank the padding.
+ * Without `values`, only K's row sums. */
+static void moments_tile(const pc_sweep *s, tile t, const workspace *w) {
+    const pc_sample *samples[2] = {s->a, s->values};
+    for (int side = 0; side < 2 && samples[side]; side++) {
+        const paneled own = w->buffer[side];
+        kernel_tile(own, w->buffer[2], samples[side], samples[side], t);
+        if (s->offsets[side]) shift_tile(own, s->offsets[side], t);
+        const paneled weighted = weigh_tile(w->buffer[2], own, s->a, s->a, t);
+        const int copies = 1 + is_mirrored(s, t);
+        add_margins((double *)w->out + side * round_up(s->a->n, WIDTH), weighted, t);
+        if (s->values) w->totals[1 + side] += copies * tile_dot(weighted, own, t);
+        if (side == 1) w->totals[0] += copies * tile_dot(weighted, w->buffer[0], t);
+    }
+}
+
+/* With M = mix[0] K + mix[1] L - offsets_i - offsets_j, weighted: totals[0] += <K, M>, and
+ * out_i += the sum of k'_ij M_ij (a_j - a_i). */
+static void dependence_tile(const pc_sweep *s, tile t, const workspace *w) {
+    const paneled k = w->buffer[0], m = w->buffer[1];
+    const real *offsets = s->offsets[0], k_share = s->mix[0], l_share = s->mix[1];
+    kernel_tile(m, w->buffer[2], s->values, s->values, t);
+    const paneled slope = kernel_tile(k, w->buffer[2], s->a, s->a, t);
+    const int single = slope.at == k.at;
+    for (pc_int i = 0; i < round_up(t.ni, STRIP); i += LANES) {
+        const vec along = AT(offsets + t.i + i);
+        real *from = entry(k, 0, i), *to = entry(m, 0, i);
+        for (pc_int j = 0; j < round_up(t.nj, LANES); j++, from += WIDTH, to += WIDTH) {
+            vec centred = l_share * AT(to) + k_share * AT(from) - (along + offsets[t.j + j]);
+            AT(to) = single ? centred * AT(from) : centred;
+        }
+    }
+    weigh_tile(m, m, s->a, s->a, t);
+    double mixed = single ? 0 : tile_dot(k, m, t);
+    if (!single) EACH_VECTOR(t) AT(entry(m, j, i)) *= AT(entry(slope, j, i));
+    double pulled = pull_sides(s, t, w->out, m, k);
+    w->totals[0] += (1 + is_mirrored(s, t)) * (single ? pulled : mixed);
+}
+
+#define SWEEP_TASK(name, visit) \
+    static void name(const void *job, pc_int wave, pc_int index, void *scratch) { sweep(visit, job, wave, index, scratch); }
+SWEEP_TASK(kernel_sum_task, sum_tile)
+SWEEP_TASK(kernel_apply_task, product_tile)
+SWEEP_TASK(kernel_store_task, store_tile)
+SWEEP_TASK(hsic_moments_task, moments_tile)
+SWEEP_TASK(hsic_pull_task, dependence_tile)

@@ -1,0 +1,221 @@
+/* The vector type of this target and precision, and the few operations that C's operators lack. */
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include "pcfast.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* ROWS x SPAN accumulators, SPAN operands and one broadcast fill the register file. */
+#define SPAN 3
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define ROWS 8
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define ROWS 4
+#elif defined(__aarch64__)
+#define VECTOR_BYTES 16
+#define ROWS 6
+#else
+#define VECTOR_BYTES 16
+#define ROWS 3
+#endif
+
+#if PC_BITS == 32
+typedef float real;
+typedef int32_t real_bits;
+#define BY_PRECISION(single, double_) single
+#else
+typedef double real;
+typedef int64_t real_bits;
+#define BY_PRECISION(single, double_) double_
+#endif
+
+#define LANES (VECTOR_BYTES * 8 / PC_BITS)
+#define STRIP (SPAN * LANES)
+#ifdef PC_BLAS
+#define WIDTH 192 /* a GEMM call needs wide panels to pay for itself */
+#else
+#define WIDTH STRIP
+#endif
+
+#define FARTHEST BY_PRECISION(1e15f, 1e150) /* its square stays finite */
+#define PADDING_BIAS BY_PRECISION(-1e36f, -1e305)
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real stored_vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+typedef real_bits bits __attribute__((vector_size(VECTOR_BYTES)));
+typedef double dvec __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
+#define AT(pointer) (*(stored_vec *)(pointer))
+
+#define LANES_2(f, a, i) f(a, i), f(a, i + 1)
+#define LANES_4(f, a, i) LANES_2(f, a, i), LANES_2(f, a, i + 2)
+#define LANES_8(f, a, i) LANES_4(f, a, i), LANES_4(f, a, i + 4)
+#define LANES_16(f, a, i) LANES_8(f, a, i), LANES_8(f, a, i + 8)
+#if LANES == 16
+#define EACH_LANE(f, a) LANES_16(f, a, 0)
+#elif LANES == 8
+#define EACH_LANE(f, a) LANES_8(f, a, 0)
+#elif LANES == 4
+#define EACH_LANE(f, a) LANES_4(f, a, 0)
+#else
+#define EACH_LANE(f, a) LANES_2(f, a, 0)
+#endif
+#ifdef __clang__
+#define SHUFFLE(x, y, f, a) __builtin_shufflevector(x, y, EACH_LANE(f, a))
+#else
+#define SHUFFLE(x, y, f, a) __builtin_shuffle(x, y, (bits){EACH_LANE(f, a)})
+#endif
+#ifdef __AVX512F__
+#define X86(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+#elif defined(__AVX2__)
+#define X86(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+#elif defined(__x86_64__)
+#define X86(name) BY_PRECISION(_mm_##name##_ps, _mm_##name##_pd)
+#endif
+
+INLINE pc_int round_up(pc_int n, pc_int step) { return (n + step - 1) / step * step; }
+
+INLINE vec splat(real x) { return x - (vec){0}; }
+
+INLINE vec larger(vec a, vec b) {
+#ifdef X86
+    return X86(max)(a, b);
+#else
+    bits first = a > b;
+    return (vec)(((bits)a & first) | ((bits)b & ~first));
+#endif
+}
+
+INLINE vec smaller(vec a, vec b) {
+#ifdef X86
+    return X86(min)(a, b);
+#else
+    return -larger(-a, -b);
+#endif
+}
+
+/* 2^t for t <= 0 or just above: exactly 1 at 0, exactly 0 below the normal range.
+ * The polynomial is a minimax fit on [0, 1], with relative error 8e-8 or 2e-16. */
+INLINE vec power_of_two(vec t) {
+#if PC_BITS == 32
+    static const real terms[] = {0.00186713233f, 0.00901702402f, 0.0557999193f,
+                                 0.240164448f,   0.693151312f,   1};
+#else
+    static const real terms[] = {9.935331765572027e-09,  9.469648679228236e-08, 1.3310801552804858e-06,
+                                 1.5244895682656124e-05, 1.5403939747253413e-04, 0.0013333544569568974,
+                                 0.009618129384473647,   0.05550410863258416,   0.24022650696094683,
+                                 0.693147180559909,      1};
+#endif
+#ifdef __AVX512F__
+    vec fraction = X86(reduce)(t, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+#else
+    /* Adding `shift` rounds to a whole number and leaves the biased exponent in the low bits. */
+    const real shift = BY_PRECISION(0x1.8p23f + 128, 0x1.8p52 + 1024);
+    t = larger(t, splat(BY_PRECISION(-126.5f, -1022.5)));
+    vec shifted = (t - (real)0.5) + shift;
+    vec fraction = t - (shifted - shift);
+#endif
+    vec power = splat(terms[0]);
+    UNROLL for (size_t k = 1; k < sizeof terms / sizeof *terms; k++) power = power * fraction + terms[k];
+#ifdef __AVX512F__
+    return X86(scalef)(power, t); /* underflow is flushed: see flush_subnormals */
+#else
+    typedef BY_PRECISION(uint32_t, uint64_t) unsigned_bits __attribute__((vector_size(VECTOR_BYTES)));
+    return power * (vec)(((unsigned_bits)shifted - 1) << BY_PRECISION(23, 52));
+#endif
+}
+
+/* Subnormal results cost some x86 cores a hundred cycles each. A task restores the mode before it ends. */
+INLINE unsigned flush_subnormals(void) {
+#ifdef X86
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | _MM_FLUSH_ZERO_ON);
+    return mode;
+#else
+    return 0;
+#endif
+}
+
+INLINE void restore_subnormals(unsigned mode) {
+#ifdef X86
+    _mm_setcsr(mode);
+#else
+    (void)mode;
+#endif
+}
+
+/* The butterfly step of a transposition: x and y trade their off-diagonal runs of `run` lanes. */
+#define LOW_RUNS(run, i) ((i) & (run) ? LANES + (i) - (run) : (i))
+#define HIGH_RUNS(run, i) ((i) & (run) ? LANES + (i) : ((i) + (run)) % LANES)
+#define EACH_RUN(STEP)       \
+    if (LANES > 8) { STEP(8) }  \
+    if (LANES > 4) { STEP(4) }  \
+    if (LANES > 2) { STEP(2) }  \
+    STEP(1)
+
+INLINE void transpose(vec v[LANES]) {
+#define TRADE(run)                                                   \
+    UNROLL for (int i = 0; i < LANES; i++) if (!(i & run)) {         \
+        vec x = v[i], y = v[(i + run) % LANES];                      \
+        v[i] = SHUFFLE(x, y, LOW_RUNS, run);                         \
+        v[(i + run) % LANES] = SHUFFLE(x, y, HIGH_RUNS, run);        \
+    }
+    EACH_RUN(TRADE)
+}
+
+/* Lane i of the result is the sum of v[i]'s lanes. v is overwritten. */
+INLINE vec sum_each(vec v[LANES]) {
+#define FOLD(run)                                                            \
+    UNROLL for (int i = 0; i < run; i++) {                                   \
+        vec x = v[i % LANES], y = v[(i + run) % LANES];                      \
+        v[i % LANES] = SHUFFLE(x, y, LOW_RUNS, run) + SHUFFLE(x, y, HIGH_RUNS, run); \
+    }
+    EACH_RUN(FOLD)
+    return v[0];
+}
+
+/* A vector's lanes in float64, for sums that run long. */
+typedef struct {
+    dvec part[64 / PC_BITS];
+} wide;
+
+INLINE void add_wide(wide *sum, vec x) {
+#if PC_BITS == 32
+    typedef double doubled __attribute__((vector_size(2 * VECTOR_BYTES)));
+    union {
+        doubled all;
+        dvec part[2];
+    } converted = {__builtin_convertvector(x, doubled)};
+    sum->part[0] += converted.part[0];
+    sum->part[1] += converted.part[1];
+#else
+    sum->part[0] += x;
+#endif
+}
+
+INLINE vec narrow(wide sum) {
+    double lanes[LANES];
+    vec x = {0};
+    memcpy(lanes, &sum, sizeof lanes);
+    UNROLL for (int i = 0; i < LANES; i++) x[i] = (real)lanes[i];
+    return x;
+}
+
+INLINE double total_of(wide sum) {
+    dvec folded = BY_PRECISION(sum.part[0] + sum.part[1], sum.part[0]);
+    double total = 0;
+    UNROLL for (int i = 0; i < VECTOR_BYTES / 8; i++) total += folded[i];
+    return total;
+}
+
+/* Where row i's first feature lies in panels of d features. */
+INLINE pc_int panel_offset(pc_int i, pc_int d) { return i / WIDTH * d * WIDTH + i % WIDTH; }

@@ -1,0 +1,39 @@
+"""The Cython layer: it owns memory and threads, and drives the tasks of the C core in csrc/.
+
+A call goes through three steps. `Spread` measures the rows. `Frame` picks from that the arithmetic
+that meets the error budget, and packs rows into panels. A sweep or a product then runs over the panels.
+
+Tasks and their order of summation depend on the sizes alone, so sweeps give the same bits on any number
+of threads. `ChartStep` and `crossprod` keep one small sum a thread, and repeat for the same thread count.
+Arrays must be C-ordered, non-empty and of the stated shapes: the public functions have checked them.
+"""
+
+from .chart import ChartStep
+from .products import crossprod, kernel_features, matmul
+from .runtime import HAS_OPENMP, SIMD_TARGET, SIMD_TARGETS, default_threads, run_fma_loop
+from .samples import Frame, NotFiniteError, Panels, Sample, Spread
+from .sweeps import Pulls, hsic_moments, hsic_pull, kernel_apply, kernel_store, kernel_sum, permuted_dots
+
+__all__ = [
+    "HAS_OPENMP",
+    "SIMD_TARGET",
+    "SIMD_TARGETS",
+    "ChartStep",
+    "Frame",
+    "NotFiniteError",
+    "Panels",
+    "Pulls",
+    "Sample",
+    "Spread",
+    "crossprod",
+    "default_threads",
+    "hsic_moments",
+    "hsic_pull",
+    "kernel_apply",
+    "kernel_features",
+    "kernel_store",
+    "kernel_sum",
+    "matmul",
+    "permuted_dots",
+    "run_fma_loop",
+]

@@ -1,0 +1,72 @@
+# The C core's interface; csrc/pcfast.h explains each field.
+cdef extern from "pcfast.h" nogil:
+    ctypedef Py_ssize_t pc_int
+    enum: PC_TOTALS
+
+    ctypedef struct pc_sample:
+        void* panels
+        void* bias
+        const void* weights
+        const double* ratios
+        pc_int n, d, n_ratios
+        double scale
+        int differences
+
+    ctypedef struct pc_survey:
+        const void* rows
+        const double* centre
+        double* sums
+        pc_int n, d, chunk
+
+    ctypedef struct pc_packing:
+        void* rows
+        void* panels
+        void* bias
+        const void* centre
+        pc_int n, d, chunk, lanes, lane_bytes
+        double scale
+        int differences
+        int* not_finite
+
+    ctypedef struct pc_sweep:
+        const pc_sample* a
+        const pc_sample* b
+        const pc_sample* values
+        int symmetric, exponents
+        pc_int edge, tile, steps, slots, lanes, lane_bytes
+        void* out
+        double* totals
+        double factor
+        const void* offsets[2]
+        double mix[2]
+
+    ctypedef struct pc_product:
+        pc_packing rows
+        const pc_sample* landmarks
+        const void* right
+        void* out
+        pc_int columns, out_stride, skipped
+
+    ctypedef struct pc_chart:
+        const void* features
+        const void* feature_columns
+        const pc_sample* landmarks
+        const void* start
+        const void* start_bias
+        void* z
+        void* e
+        const void* weights
+        const void* gram_weights
+        pc_int n, n_features, chunk
+        int triangular, gram
+
+    ctypedef void (*pc_task)(const void* job, pc_int wave, pc_int index, void* scratch) noexcept nogil
+
+    ctypedef struct pc_kernels:
+        pc_int width, itemsize, register_features
+        pc_task column_sums, radii, pack, unpack
+        pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull
+        pc_task product, cross_product, chart_forward, chart_backward, fma_loop
+
+    void* pc_gemm[2]
+    const pc_kernels* pc_find_kernels(const char* target, pc_int itemsize)

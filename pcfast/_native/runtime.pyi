@@ -1,0 +1,6 @@
+HAS_OPENMP: bool
+SIMD_TARGET: str
+SIMD_TARGETS: tuple[str, ...]
+
+def default_threads() -> int: ...
+def run_fma_loop(multiply_adds: int, itemsize: int, n_threads: int) -> None: ...

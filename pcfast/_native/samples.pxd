@@ -1,0 +1,40 @@
+from .core cimport pc_int, pc_kernels, pc_packing, pc_sample
+from .runtime cimport Memory
+
+
+cdef class Spread:
+    cdef Memory centre
+    cdef readonly pc_int n_features
+    cdef readonly double mean_distance, mean_square, max_square, extent
+    cdef Memory survey(self, const pc_kernels* kernels, bint radii, rows, int n_threads)
+
+
+cdef class Panels:
+    cdef const pc_kernels* kernels
+    cdef pc_sample c
+    cdef Memory memory
+    cdef int fill(self, pc_packing* job, rows, int n_threads) except -1
+
+
+cdef class Frame:
+    cdef const pc_kernels* kernels
+    cdef pc_sample template
+    cdef Memory centre, ratios
+    cdef double scale
+    cdef readonly object dtype
+    cdef readonly double gradient_scale
+    cdef pc_packing packing(self) noexcept
+
+
+cdef class Sample(Panels):
+    cdef readonly Frame frame
+    cdef object weights
+
+
+cdef Panels plain_panels(const pc_kernels* kernels, rows, double scale, int n_threads)
+cdef object padded_vector(const pc_kernels* kernels, values)
+cdef object column_panels(const pc_kernels* kernels, matrix, pc_int skipped=*)
+cdef object dtype_of(const pc_kernels* kernels)
+cdef int unpack(
+    const pc_kernels* kernels, Memory lanes, out, double scale, int n_threads
+) except -1

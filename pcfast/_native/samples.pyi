@@ -1,0 +1,32 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class NotFiniteError(ValueError): ...
+
+class Spread:
+    n_features: int
+    mean_distance: float
+    mean_square: float
+    max_square: float
+    extent: float
+    def __init__(self, samples: tuple[NDArray[Any], ...], n_threads: int) -> None: ...
+
+class Panels: ...
+
+class Sample(Panels):
+    frame: Frame
+
+class Frame:
+    dtype: np.dtype[Any]
+    def __init__(
+        self,
+        spread: Spread,
+        gammas: tuple[float, ...],
+        itemsize: int,
+        features: int = 0,
+        subtract: bool = False,
+    ) -> None: ...
+    def pack(self, rows: NDArray[Any], weights: NDArray[Any] | None, n_threads: int) -> Sample: ...
+    def pack_values(self, rows: NDArray[Any], n_threads: int) -> Panels: ...

@@ -1,0 +1,204 @@
+"""From users' rows to panels, in the arithmetic that their spread and the bandwidth call for."""
+
+from libc.math cimport M_LOG2E, fabs, frexp, ldexp, sqrt
+from libc.string cimport memset
+
+from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_packing, pc_survey
+from .runtime cimport Memory, address, allocate, ceil_div, kernels_for, round_up, run
+
+import numpy as np
+
+cdef object FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64), asarray = np.asarray
+cdef double MOVE_COST = 40  # of reading or writing one number, in multiply-adds
+
+
+class NotFiniteError(ValueError):
+    """Packing met NaN or inf. The caller knows the argument's name, and finds the row."""
+
+
+cdef object dtype_of(const pc_kernels* kernels):
+    return FLOAT32 if kernels.itemsize == 4 else FLOAT64
+
+
+cdef pc_int rows_per_task(pc_int d) noexcept:
+    return max(16, 32768 // d)
+
+
+cdef class Spread:
+    """The mean of pooled samples and their distances to it, in float64. NaN or inf shows in `mean_square`."""
+
+    def __init__(self, tuple samples, int n_threads):
+        cdef pc_int d = samples[0].shape[1], n = 0, c, k
+        cdef Memory sums, total = allocate(8 * d)
+        cdef double* part
+        cdef double* shift = <double*>total.at
+        cdef const void* first = address(samples[0])
+        cdef bint single = samples[0].itemsize == 4
+        self.n_features, self.centre = d, allocate(8 * d)
+        cdef double* centre = <double*>self.centre.at
+        for c in range(d):  # summing from the first row loses nothing to a large offset
+            centre[c] = (<const float*>first)[c] if single else (<const double*>first)[c]
+            shift[c] = 0
+        for rows in samples:
+            n += len(rows)
+            sums = self.survey(kernels_for(rows.itemsize, 0), False, rows, n_threads)
+            for k in range(sums.count):
+                part = <double*>(sums.at + k * sums.stride)
+                for c in range(d):
+                    shift[c] += part[c]
+        for c in range(d):
+            centre[c] += shift[c] / n
+            self.extent = max(self.extent, fabs(centre[c]))
+        for rows in samples:
+            sums = self.survey(kernels_for(rows.itemsize, 0), True, rows, n_threads)
+            for k in range(sums.count):
+                part = <double*>(sums.at + k * sums.stride)
+                self.mean_distance += part[0] / n
+                self.mean_square += part[1] / n
+                self.max_square = max(self.max_square, part[2])
+        self.extent += sqrt(self.max_square)
+
+    cdef Memory survey(self, const pc_kernels* kernels, bint radii, rows, int n_threads):
+        cdef pc_int n = len(rows), d = self.n_features
+        cdef pc_int chunk = max(rows_per_task(d), ceil_div(n, 512))
+        cdef Memory sums = allocate(8 * round_up(d, PC_TOTALS), ceil_div(n, chunk))
+        cdef pc_survey job = pc_survey(address(rows), <double*>self.centre.at, <double*>sums.at, n, d, chunk)
+        task = kernels.radii if radii else kernels.column_sums
+        run(kernels, task, &job, 1, sums.count, MOVE_COST * min(n, chunk) * d, n_threads)
+        return sums
+
+
+cdef class Frame:
+    """How one Gaussian kernel, or a sum of several, is computed on rows with a given spread.
+
+    Expanding |a - b|² into dot products halves the work, but loses digits as gamma |a|² grows. Beyond the
+    error budget, the kernels subtract first instead. A row far outside the spread needs no such care: its
+    kernel values with the rows inside are 0. Frames that work together must get the same `features`.
+    """
+
+    def __init__(self, Spread spread, tuple gammas, pc_int itemsize, pc_int features=0, bint subtract=False):
+        cdef double gamma = max(gammas), rate = gamma * M_LOG2E, unit = sqrt(rate)
+        cdef pc_int d = spread.n_features, k
+        cdef int exponent
+        if not spread.extent * unit < 1e149:
+            raise ValueError(f"gamma = {gamma:g} is too large for values of size {spread.extent:g}.")
+        if spread.extent * unit > 1e14 or not 1e-15 < unit < 1e15:
+            itemsize = 8
+        self.kernels = kernels_for(itemsize, max(d, features))
+        self.dtype = dtype_of(self.kernels)
+
+        # The worst row decides an entry's error, and the average row that of a statistic.
+        cdef double slack = 1 if itemsize == 4 else 40
+        cdef bint expands = (
+            not subtract
+            and d > self.kernels.register_features
+            and rate * spread.max_square * (4 + sqrt(min(d, 128))) <= 160 * slack
+            and rate * spread.mean_square <= 3 * slack
+        )
+        if expands:
+            self.scale = sqrt(2 * rate)
+            self.centre = allocate(itemsize * d)
+            for k in range(d):
+                if itemsize == 4:
+                    (<float*>self.centre.at)[k] = (<double*>spread.centre.at)[k]
+                else:
+                    (<double*>self.centre.at)[k] = (<double*>spread.centre.at)[k]
+        else:
+            frexp(unit, &exponent)
+            self.scale = ldexp(1, exponent - 1)  # a power of two changes no digit
+        self.gradient_scale = 2 * (gamma / self.scale)
+        self.template.d, self.template.differences = d, not expands
+        self.template.scale = rate / self.scale / self.scale
+        self.template.n_ratios = len(gammas)
+        if len(gammas) > 1:
+            self.ratios = allocate(8 * len(gammas))
+            for k in range(len(gammas)):
+                (<double*>self.ratios.at)[k] = gammas[k] / gamma
+            self.template.ratios = <double*>self.ratios.at
+
+    cdef pc_packing packing(self) noexcept:
+        cdef pc_packing job
+        memset(&job, 0, sizeof(job))
+        job.d, job.scale, job.differences = self.template.d, self.scale, self.template.differences
+        if self.centre is not None:
+            job.centre = self.centre.at
+        return job
+
+    def pack(self, rows, weights, int n_threads):
+        cdef Sample sample = Sample.__new__(Sample)
+        cdef pc_packing job = self.packing()
+        sample.frame, sample.kernels, sample.c = self, self.kernels, self.template
+        if weights is not None:
+            sample.weights = padded_vector(self.kernels, weights)
+            sample.c.weights = address(sample.weights)
+        sample.fill(&job, rows, n_threads)
+        return sample
+
+    def pack_values(self, rows, int n_threads):
+        """Plain numbers, to multiply this frame's kernel matrix by."""
+        return plain_panels(self.kernels, rows, 1, n_threads)
+
+
+cdef class Panels:
+    """A matrix in the core's layout."""
+
+    cdef int fill(self, pc_packing* job, rows, int n_threads) except -1:
+        cdef const pc_kernels* kernels = self.kernels
+        cdef int not_finite = 0
+        rows = asarray(rows, dtype_of(kernels), "C")
+        self.c.n, self.c.d = rows.shape
+        cdef pc_int column_bytes = round_up(self.c.n, kernels.width) * kernels.itemsize
+        self.memory = allocate(column_bytes * (self.c.d + 1))
+        self.c.panels = self.memory.at
+        if isinstance(self, Sample):
+            self.c.bias = self.memory.at + column_bytes * self.c.d
+        job.rows, job.panels, job.bias, job.not_finite = address(rows), self.c.panels, self.c.bias, &not_finite
+        job.n, job.d, job.chunk = self.c.n, self.c.d, round_up(rows_per_task(self.c.d), kernels.width)
+        run(kernels, kernels.pack, job, 1, ceil_div(job.n, job.chunk), MOVE_COST * job.chunk * job.d, n_threads)
+        if not_finite:
+            raise NotFiniteError("The rows contain NaN or inf.")
+        return 0
+
+
+cdef class Sample(Panels):
+    """Rows packed by a frame."""
+
+
+cdef Panels plain_panels(const pc_kernels* kernels, rows, double scale, int n_threads):
+    cdef Panels panels = Panels.__new__(Panels)
+    cdef pc_packing job
+    memset(&job, 0, sizeof(job))
+    panels.kernels, job.scale = kernels, scale
+    panels.fill(&job, rows, n_threads)
+    return panels
+
+
+cdef int unpack(const pc_kernels* kernels, Memory lanes, out, double scale, int n_threads) except -1:
+    """out = scale * the sum of the lanes' panels."""
+    cdef pc_packing job
+    memset(&job, 0, sizeof(job))
+    job.n, job.d = out.shape
+    job.rows, job.panels, job.scale = address(out), lanes.at, scale
+    job.lanes, job.lane_bytes = lanes.count, lanes.stride
+    job.chunk = round_up(rows_per_task(job.d), kernels.width)
+    return run(
+        kernels, kernels.unpack, &job, 1, ceil_div(job.n, job.chunk), MOVE_COST * job.chunk * job.d, n_threads
+    )
+
+
+cdef object padded_vector(const pc_kernels* kernels, values):
+    """One number a row, with zeros for the rows that fill the last panel."""
+    padded = np.zeros(round_up(len(values), kernels.width), dtype_of(kernels))
+    padded[:len(values)] = values
+    return padded
+
+
+cdef object column_panels(const pc_kernels* kernels, matrix, pc_int skipped=0):
+    """`matrix`, after `skipped` columns of zeros, as [panel][row][column]."""
+    cdef pc_int n = matrix.shape[0], m = matrix.shape[1], width = kernels.width, panel, first
+    cdef Memory memory = allocate(n * round_up(skipped + m, width) * kernels.itemsize, 1, True)
+    panels = memory.view(dtype_of(kernels))[0, :n * round_up(skipped + m, width)].reshape(-1, n, width)
+    for panel in range(len(panels)):
+        first = panel * width - skipped
+        panels[panel, :, max(0, -first):m - first] = matrix[:, max(0, first):first + width]
+    return panels

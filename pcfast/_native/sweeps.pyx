@@ -1,0 +1,186 @@
+"""Passes over all pairs of rows, cut into waves of tasks that write to different places."""
+
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_sweep, pc_task
+from .runtime cimport Memory, address, allocate, ceil_div, kernels_for, round_up, run
+from .samples cimport Panels, Sample, padded_vector, unpack
+
+import numpy as np
+
+
+cdef enum:
+    WAVE_TASKS = 512  # enough to keep many cores busy between two barriers
+    LANE_BYTES = 16 << 20  # what the copies of an accumulator may take together
+    EXP_COST = 10
+
+cdef object empty = np.empty
+
+
+cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False) noexcept:
+    """Blocks and tiles for the pairs of a and b, or of a with itself. They depend on the sizes alone."""
+    cdef pc_sweep job
+    memset(&job, 0, sizeof(job))
+    job.symmetric, job.factor = b is None, 1
+    job.a, job.b = &a.c, &a.c if b is None else &b.c
+    job.edge = 768 if in_registers else 192
+    while job.edge > max(48, a.kernels.width) and job.a.n * job.b.n < 16 * job.edge * job.edge:
+        job.edge //= 2
+    # A small tile stays in L1. With many features, reusing their panels matters more.
+    job.tile = job.edge if in_registers or features > 64 else min(job.edge, max(96, a.kernels.width))
+    job.steps = ceil_div(job.b.n, job.edge)
+    job.slots = job.steps // 2 + 1 if job.symmetric else ceil_div(job.a.n, job.edge)
+    job.lanes = min(job.steps, ceil_div(WAVE_TASKS, job.slots))
+    return job
+
+
+cdef Memory lanes_for(const pc_sweep* job, pc_int size):
+    """Zeroed copies of an accumulator, so that several steps can run at once."""
+    return allocate(size, max(1, min(job.lanes, job.steps // 4, LANE_BYTES // size)), True)
+
+
+cdef tuple sweep(const pc_kernels* kernels, pc_task task, pc_sweep* job, Memory out, double cost, int n_threads):
+    """Run the job, at `cost` a pair, and return its three totals."""
+    if out is not None:
+        job.out, job.lane_bytes, job.lanes = out.at, out.stride, min(job.lanes, out.count)
+    cdef pc_int tasks = job.lanes * job.slots, index, k
+    cdef Memory totals = allocate(8 * PC_TOTALS, tasks, True)
+    cdef Memory scratch = allocate(3 * job.tile * job.tile * kernels.itemsize, n_threads)
+    cdef double[3] total = [0, 0, 0]
+    job.totals = <double*>totals.at
+    cost *= min(job.edge, job.a.n) * min(job.edge, job.b.n)
+    run(kernels, task, job, ceil_div(job.steps, job.lanes), tasks, cost, n_threads, scratch)
+    for index in range(tasks):
+        for k in range(3):
+            total[k] += job.totals[index * PC_TOTALS + k]
+    return total[0], total[1], total[2]
+
+
+cdef double pair_cost(Sample sample) noexcept:
+    return sample.c.d + EXP_COST * sample.c.n_ratios
+
+
+cdef pc_int panel_bytes(Sample sample, pc_int d) noexcept:
+    return round_up(sample.c.n, sample.kernels.width) * d * sample.kernels.itemsize
+
+
+cdef bint fits_registers(Sample sample) noexcept:
+    return sample.c.d <= sample.kernels.register_features and sample.c.n_ratios == 1 and not sample.c.weights
+
+
+cdef class Pulls:
+    """The gradient that sweeps gather for `sample`, against itself and against `other`."""
+
+    cdef Sample sample
+    cdef Memory lanes
+
+    def __init__(self, Sample sample, Sample other=None):
+        if other is not None and other.c.n < sample.c.n:
+            other = None
+        cdef pc_sweep job = plan(sample, other, sample.c.d, fits_registers(sample))
+        self.sample, self.lanes = sample, lanes_for(&job, panel_bytes(sample, sample.c.d))
+
+    def gradient(self, double factor, int n_threads):
+        out = empty((self.sample.c.n, self.sample.c.d), self.sample.frame.dtype)
+        unpack(self.sample.kernels, self.lanes, out, factor * self.sample.frame.gradient_scale, n_threads)
+        return out
+
+
+def kernel_sum(Sample a, Sample b, Pulls pulls, double factor, int n_threads):
+    """The sum of w_i w_j k(a_i, b_j), or without b, of a's distinct pairs in both orders.
+
+    `pulls` gains `factor` times its derivative by the first row of each pair.
+    """
+    cdef pc_sweep job = plan(a, b, a.c.d, fits_registers(a))
+    cdef Memory out = None if pulls is None else pulls.lanes
+    cdef double cost = pair_cost(a) + (0 if pulls is None else (1 + job.symmetric) * a.c.d)
+    job.factor = factor
+    return sweep(a.kernels, a.kernels.kernel_sum, &job, out, cost, n_threads)[0]
+
+
+def kernel_apply(Sample a, Sample b, Panels values, out, int n_threads):
+    """out = k(a, b) @ values."""
+    cdef pc_sweep job = plan(a, b, max(a.c.d, values.c.d))
+    cdef Memory lanes = lanes_for(&job, panel_bytes(a, values.c.d))
+    job.values = &values.c
+    sweep(a.kernels, a.kernels.kernel_apply, &job, lanes, pair_cost(a) + values.c.d, n_threads)
+    unpack(a.kernels, lanes, out, 1, n_threads)
+
+
+def kernel_store(Sample a, Sample b, out, bint exponents, int n_threads):
+    """out = k(a, b), or k(a, a) without b, or their base-2 logarithms."""
+    cdef pc_sweep job = plan(a, None, a.c.d) if b is None else plan(b, a, a.c.d)
+    job.out, job.exponents = address(out), exponents
+    sweep(a.kernels, a.kernels.kernel_store, &job, None, pair_cost(a) + 20, n_threads)
+
+
+def hsic_moments(Sample x, Sample y, offsets, int n_threads):
+    """(<K, L>, <K, K>, <L, L>) and the row sums of K and L, weighted, without the diagonal.
+
+    `offsets` is None, or for each matrix a vector whose entries i and j are first taken from entry (i, j).
+    That needs weights. Without y, only K's row sums are filled in.
+    """
+    cdef pc_sweep job = plan(x, None, x.c.d if y is None else x.c.d + y.c.d)
+    cdef pc_int padded = round_up(x.c.n, x.kernels.width)
+    cdef Memory lanes = lanes_for(&job, 16 * padded)
+    cdef double cost = pair_cost(x)
+    if y is not None:
+        job.values, cost = &y.c, cost + pair_cost(y)
+    if offsets is not None:
+        offsets = [padded_vector(x.kernels, vector) for vector in offsets]
+        job.offsets[:] = [address(offsets[0]), address(offsets[1])]
+    totals = sweep(x.kernels, x.kernels.hsic_moments, &job, lanes, cost, n_threads)
+    return totals, lanes.view(np.float64)[:, :2 * padded].sum(0).reshape(2, padded)[:, :x.c.n]
+
+
+def hsic_pull(Sample x, Sample y, offsets, double k_share, double l_share, int n_threads):
+    """<K, M> without the diagonal, and its pulls with M held fixed.
+
+    M_ij = w_i w_j (k_share K_ij + l_share L_ij - offsets_i - offsets_j).
+    """
+    cdef pc_sweep job = plan(x, None, x.c.d + y.c.d)
+    cdef Pulls pulls = Pulls.__new__(Pulls)
+    pulls.sample, pulls.lanes = x, lanes_for(&job, panel_bytes(x, x.c.d))
+    offsets = padded_vector(x.kernels, offsets)
+    job.values, job.offsets[0] = &y.c, address(offsets)
+    job.mix[:] = [k_share, l_share]
+    cdef double cost = pair_cost(x) + pair_cost(y) + 2 * x.c.d
+    return sweep(x.kernels, x.kernels.hsic_pull, &job, pulls.lanes, cost, n_threads)[0], pulls
+
+
+cdef struct Shuffles:
+    const double* fixed
+    const double* moved
+    const int32_t* orders
+    double* dots
+    pc_int n
+
+
+cdef void permuted_dot(const void* job, pc_int _wave, pc_int index, void* _scratch) noexcept nogil:
+    cdef const Shuffles* s = <const Shuffles*>job
+    cdef const int32_t* order = s.orders + index * s.n
+    cdef const double* fixed
+    cdef const double* moved
+    cdef double[4] sums = [0, 0, 0, 0]
+    cdef pc_int i, j, k
+    for i in range(s.n):
+        fixed, moved = s.fixed + i * s.n, s.moved + order[i] * s.n
+        for j in range(i // 4):
+            for k in range(4):
+                sums[k] += fixed[4 * j + k] * moved[order[4 * j + k]]
+        for j in range(i - i % 4, i):
+            sums[0] += fixed[j] * moved[order[j]]
+        sums[1] += 0.5 * fixed[i] * moved[order[i]]
+    s.dots[index] = 2 * (sums[0] + sums[1] + sums[2] + sums[3])
+
+
+def permuted_dots(fixed, moved, orders, int n_threads):
+    """<fixed, moved[order][:, order]> for each int32 row of `orders`, of two symmetric float64 matrices."""
+    dots = empty(len(orders))
+    cdef Shuffles job = Shuffles(
+        <double*>address(fixed), <double*>address(moved), <int32_t*>address(orders), <double*>address(dots),
+        len(fixed),
+    )
+    run(kernels_for(8, 0), permuted_dot, &job, 1, len(orders), 8.0 * job.n * job.n, n_threads)
+    return dots

@@ -1,0 +1,181 @@
+"""The Hilbert-Schmidt independence criterion, its normalised form (CKA), and their gradients."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._threads import resolve_threads
+from .._validation import Array, check_flag
+from .bandwidth import Gamma
+from .centring import Centring
+from .inputs import Kernel, as_length_scale, as_weights, like_input, same_rows
+
+# Centring keeps the variance of a kernel's entries. Below this share of their mean square, too few of
+# its digits are left for the normalised form: float32 moves to float64, and float64 to a second pass.
+_LEAST_VARIANCE = {4: 1e-3, 8: 1e-5}
+_NO_VARIANCE = 1e-28
+_LEAST_SQUARE_IN_SINGLE = 1e-24
+
+
+def hsic(
+    X: Any,
+    Y: Any,
+    *,
+    gamma_x: Gamma = "mean",
+    gamma_y: Gamma = "mean",
+    normalize: bool = False,
+    unbiased: bool = False,
+    weights: Any = None,
+    length_scale_x: Any = None,
+    length_scale_y: Any = None,
+    n_threads: int | None = None,
+) -> float:
+    """The dependence of paired rows, trace(K C L C) / n², with C = I - 1/n.
+
+    Parameters
+    ----------
+    X, Y : arrays of shape (n, d_x) and (n, d_y); a vector is one column.
+    gamma_x, gamma_y : for K and L, as `gamma` in `mmd2`. A rule is applied to that argument's own rows.
+    normalize : divide by sqrt(hsic(X, X) hsic(Y, Y)), which gives CKA. It is 0 if either is constant.
+    unbiased : the U-statistic, which needs 4 rows and can be negative. With `normalize`, debiased CKA.
+    weights : one weight a row, on any scale. Only for the biased form.
+    length_scale_x, length_scale_y : one length a column, by which it is divided before gamma applies.
+    n_threads : all cores by default. The result does not depend on it.
+    """
+    options = gamma_x, gamma_y, normalize, unbiased, weights, length_scale_x, length_scale_y, n_threads
+    return hsic_terms(X, Y, *options)[0]
+
+
+def hsic_and_grad(
+    X: Any,
+    Y: Any,
+    *,
+    gamma_x: Gamma = "mean",
+    gamma_y: Gamma = "mean",
+    normalize: bool = False,
+    unbiased: bool = False,
+    weights: Any = None,
+    length_scale_x: Any = None,
+    length_scale_y: Any = None,
+    n_threads: int | None = None,
+) -> tuple[float, Array]:
+    """`hsic` and its gradient by X, with both gammas held constant."""
+    options = gamma_x, gamma_y, normalize, unbiased, weights, length_scale_x, length_scale_y, n_threads
+    value, (gradient,) = hsic_terms(X, Y, *options, gradients=(0,))
+    return value, gradient
+
+
+def hsic_terms(
+    X: Any,
+    Y: Any,
+    gamma_x: Gamma = "mean",
+    gamma_y: Gamma = "mean",
+    normalize: bool = False,
+    unbiased: bool = False,
+    weights: Any = None,
+    length_scale_x: Any = None,
+    length_scale_y: Any = None,
+    n_threads: int | None = None,
+    *,
+    gradients: tuple[int, ...] = (),
+) -> tuple[float, list[Array]]:
+    """`hsic` and its gradients by the listed arguments: 0 for X, 1 for Y."""
+    threads, normalize = resolve_threads(n_threads), check_flag("normalize", normalize)
+    rows = x, y = same_rows(X, Y)
+    weights = as_weights("weights", weights, X, "X", len(x))
+    centring = Centring(len(x), check_flag("unbiased", unbiased), weights)
+    x_scales = as_length_scale("length_scale_x", length_scale_x, X, x.shape[1])
+    y_scales = as_length_scale("length_scale_y", length_scale_y, Y, y.shape[1])
+    kernels = (
+        Kernel("gamma_x", gamma_x, {"X": x}, threads, x_scales, (weights,)),
+        Kernel("gamma_y", gamma_y, {"Y": y}, threads, y_scales, (weights,)),
+    )
+    value, found = 0.0, None
+    if kernels[0].spread.max_square > 0 and kernels[1].spread.max_square > 0:
+        pair = _Pair(kernels, centring, threads)
+        value, found = pair.normalized(gradients) if normalize else pair.plain(gradients)
+    if found is None:
+        found = [np.zeros_like(rows[side]) for side in gradients]
+    if not unbiased:
+        value = max(value, 0.0)
+    return min(value, 1.0) if normalize else value, [
+        like_input(kernels[side].unscaled(gradient), Y if side else X, rows[side])
+        for side, gradient in zip(gradients, found, strict=True)
+    ]
+
+
+class _Pair:
+    """The two kernel matrices, never stored, and the passes over them."""
+
+    def __init__(self, kernels: tuple[Kernel, Kernel], centring: Centring, n_threads: int) -> None:
+        self.kernels, self.centring, self.n_threads = kernels, centring, n_threads
+        self.diagonals = [len(kernel.gammas) for kernel in kernels]
+        self.pack(4, centring.weights)
+
+    def pack(self, itemsize: int, weights: Array | None) -> None:
+        features = max(kernel.spread.n_features for kernel in self.kernels)
+        frames = [kernel.frame(itemsize, features) for kernel in self.kernels]
+        self.itemsize = max(frame.dtype.itemsize for frame in frames)
+        if frames[0].dtype != frames[1].dtype:
+            frames = [kernel.frame(8, features) for kernel in self.kernels]
+        self.samples = [
+            frame.pack(kernel.samples[0], weights, self.n_threads)
+            for frame, kernel in zip(frames, self.kernels, strict=True)
+        ]
+
+    def moments(self, shifts: list[Array] | None = None) -> tuple[list[float], list[Array], list[float]]:
+        """HSIC of (X, Y), (X, X) and (Y, Y), each matrix's offsets, and the mean squares of its entries."""
+        dots, margins = _native.hsic_moments(self.samples[0], self.samples[1], shifts, self.n_threads)
+        bases: list[Any] = shifts or [0.0, 0.0]
+        sides = [(margins[side], self.diagonals[side] - 2 * bases[side]) for side in (0, 1)]
+        products = [
+            self.centring.product(dot, sides[first], sides[second])
+            for dot, (first, second) in zip(dots, ((0, 1), (0, 0), (1, 1)), strict=True)
+        ]
+        offsets = [bases[side] + self.centring.offsets(*sides[side]) for side in (0, 1)]
+        return products, offsets, [dot / self.centring.pairs for dot in dots[1:]]
+
+    def pull(self, side: int, offsets: Array, own_share: float, other_share: float) -> tuple[float, Array]:
+        own, other = self.samples[side], self.samples[1 - side]
+        total, pulls = _native.hsic_pull(own, other, offsets, own_share, other_share, self.n_threads)
+        return total, pulls.gradient(2 / self.centring.pairs, self.n_threads)
+
+    def plain(self, gradients: tuple[int, ...]) -> tuple[float, list[Array]]:
+        if not gradients:
+            return self.moments()[0][0], []
+        values, found = [], []
+        for side in gradients:  # centring the other matrix is enough, and the value comes with the gradient
+            margins = _native.hsic_moments(self.samples[1 - side], None, None, self.n_threads)[1][0]
+            offsets = self.centring.offsets(margins, self.diagonals[1 - side])
+            total, gradient = self.pull(side, offsets, 0.0, 1.0)
+            diagonal = self.diagonals[side] * (self.diagonals[1 - side] - 2 * offsets)
+            values.append((total + self.centring.on_diagonal(diagonal)) / self.centring.pairs)
+            found.append(gradient)
+        return values[0], found
+
+    def normalized(self, gradients: tuple[int, ...]) -> tuple[float, list[Array] | None]:
+        (joint, *variances), offsets, squares = self.moments()
+        tolerance = _LEAST_VARIANCE[self.itemsize]
+        cancelled = any(
+            variance < tolerance * square for variance, square in zip(variances, squares, strict=True)
+        )
+        if self.itemsize == 4 and (cancelled or min(variances) < _LEAST_SQUARE_IN_SINGLE):
+            self.pack(8, self.centring.weights)
+            return self.normalized(gradients)
+        if cancelled:
+            self.pack(8, self.centring.weights_or_ones())
+            (joint, *variances), offsets, _ = self.moments(offsets)
+        if any(
+            variance <= _NO_VARIANCE * square for variance, square in zip(variances, squares, strict=True)
+        ):
+            return 0.0, None
+        norm = math.sqrt(variances[0]) * math.sqrt(variances[1])
+        value, found = joint / norm, []
+        for side in gradients:
+            own, other = -value / variances[side], 1 / norm
+            found.append(self.pull(side, own * offsets[side] + other * offsets[1 - side], own, other)[1])
+        return value, found

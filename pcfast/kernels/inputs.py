@@ -1,0 +1,108 @@
+"""The arguments that the kernel functions share: samples, weights, length scales and the kernel itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._validation import Array, as_floats, as_rows, as_vector, labels_of, match_labels, require_finite
+from .bandwidth import gammas_for, measure
+
+# Scaled columns are rounded afresh. Up to this gamma |x|², float32 can afford that.
+_ROUNDING_ALLOWED = 30
+
+
+def same_columns(X: Any, Y: Any, *, dtype: Any = None) -> tuple[Array, Array]:
+    """Two samples of one feature space, not yet searched for NaN."""
+    x = as_rows("X", X, dtype=dtype, finite=False)
+    Y = match_labels("Y", Y, "columns", labels_of(X, "columns"), "X")
+    y = as_rows("Y", Y, dtype=dtype, finite=False)
+    if x.shape[1] != y.shape[1]:
+        raise ValueError(f"X and Y must have the same columns, but have shapes {x.shape} and {y.shape}.")
+    return x, y
+
+
+def same_rows(X: Any, Y: Any, *, dtype: Any = None) -> tuple[Array, Array]:
+    """Two variables on one set of rows, not yet searched for NaN."""
+    x = as_rows("X", X, dtype=dtype, finite=False)
+    y = as_rows("Y", match_labels("Y", Y, "index", labels_of(X, "index"), "X"), dtype=dtype, finite=False)
+    if len(x) != len(y):
+        raise ValueError(f"X and Y must have the same rows, but have shapes {x.shape} and {y.shape}.")
+    return x, y
+
+
+def as_weights(name: str, weights: Any, sample: Any, owner: str, n_rows: int) -> Array | None:
+    """Weights for the rows of `sample`, scaled to a mean of 1."""
+    if weights is None:
+        return None
+    weights = match_labels(name, weights, "index", labels_of(sample, "index"), owner)
+    vector = as_vector(name, weights, length=n_rows)
+    if vector.min() < 0:
+        raise ValueError(f"{name} is negative in row {vector.argmin()}.")
+    if vector.max() == 0:
+        raise ValueError(f"{name} is zero in every row.")
+    vector = vector / vector.max()
+    return vector / vector.mean()
+
+
+def as_length_scale(name: str, scales: Any, sample: Any, n_features: int) -> Array | None:
+    """One positive length for each column of `sample`."""
+    if scales is None:
+        return None
+    if np.ndim(scales) == 0:
+        scales = np.full(n_features, as_floats(name, scales))
+    scales = match_labels(name, scales, "index", labels_of(sample, "columns"), "the sample's columns")
+    vector = as_vector(name, scales, length=n_features)
+    if vector.min() <= 0:
+        raise ValueError(f"{name} must be above 0, but is {vector.min():g} for column {vector.argmin()}.")
+    return vector
+
+
+def like_input(gradient: Array, X: Any, rows: Array) -> Array:
+    """A gradient by `rows` in the precision and shape of the argument X that they came from."""
+    gradient = gradient.astype(rows.dtype, copy=False)
+    return gradient[:, 0] if rows.shape[1] == 1 and np.ndim(X) == 1 else gradient
+
+
+class Kernel:
+    """A kernel settled on pooled samples: its bandwidths, and the samples in its units."""
+
+    __slots__ = ("gammas", "itemsize", "length_scale", "samples", "spread")
+
+    def __init__(
+        self,
+        name: str,
+        gamma: Any,
+        samples: dict[str, Array],
+        n_threads: int,
+        length_scale: Array | None = None,
+        weights: tuple[Array | None, ...] = (),
+    ) -> None:
+        self.itemsize = max([rows.itemsize for rows in samples.values()])
+        self.length_scale = length_scale
+        if length_scale is not None:
+            for key, rows in samples.items():
+                require_finite(key, rows)
+            centre = next(iter(samples.values())).mean(0, dtype=np.float64)
+            samples = {key: (rows - centre) / length_scale for key, rows in samples.items()}
+        self.samples = list(samples.values())
+        self.spread = spread = measure(samples, n_threads)
+        if any(w is not None and not w.all() for w in weights):  # a row without weight has no say in a rule
+            samples = {
+                key: rows if w is None else rows[w > 0]
+                for (key, rows), w in zip(samples.items(), weights, strict=True)
+            }
+            spread = measure(samples, n_threads)
+        self.gammas = gammas_for(name, gamma, samples, spread, n_threads)
+        if length_scale is not None and max(self.gammas) * self.spread.extent**2 > _ROUNDING_ALLOWED:
+            self.itemsize = 8
+
+    def frame(self, itemsize: int = 4, features: int = 0) -> _native.Frame:
+        """The arithmetic for these samples, in at least `itemsize` bytes a number."""
+        return _native.Frame(self.spread, self.gammas, max(itemsize, self.itemsize), features)
+
+    def unscaled(self, gradient: Array) -> Array:
+        """A gradient by the scaled rows as one by the rows that were given."""
+        return gradient if self.length_scale is None else gradient / self.length_scale

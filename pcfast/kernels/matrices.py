@@ -1,0 +1,84 @@
+"""The Gaussian kernel matrix, stored or multiplied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._threads import resolve_threads
+from .._validation import Array, as_rows, labels_of, match_labels, require_finite
+from .bandwidth import Gamma, resolve_gamma
+from .inputs import Kernel, same_columns
+
+_SLAB_NUMBERS = 1 << 22
+
+
+def rbf_kernel(
+    X: Any, Y: Any = None, gamma: float | str | None = None, *, n_threads: int | None = None
+) -> Array:
+    """The matrix exp(-gamma |x_i - y_j|²), as scikit-learn's function of this name gives it.
+
+    Y defaults to X, and gamma to 1 / d. "mean" and "median" are applied to the pooled rows. The result is
+    float32 if the inputs are.
+    """
+    threads = resolve_threads(n_threads)
+    symmetric = Y is None or Y is X
+    x, y = (as_rows("X", X, finite=False),) * 2 if symmetric else same_columns(X, Y)
+    samples = {"X": x} if symmetric else {"X": x, "Y": y}
+    if not isinstance(gamma, str):
+        gamma = 1 / x.shape[1] if gamma is None else resolve_gamma(gamma, x)
+    frame = _frame(gamma, samples, threads)
+    out = np.empty((len(x), len(y)), frame.dtype)
+    packed = _pack(frame, "X" if symmetric else "Y", y, slice(None), threads)
+    if symmetric:
+        _native.kernel_store(packed, None, out, False, threads)
+    else:
+        for slab in _slabs(len(x), x.shape[1]):
+            _native.kernel_store(_pack(frame, "X", x, slab, threads), packed, out[slab], False, threads)
+    return out.astype(np.result_type(x, y), copy=False)
+
+
+def kernel_matmul(X: Any, Y: Any, V: Any, *, gamma: Gamma = "mean", n_threads: int | None = None) -> Array:
+    """K(X, Y) @ V without storing K. V is a vector or a matrix with one row for each row of Y.
+
+    `gamma` is as in `mmd2`: a number, several numbers, or a rule that is applied to the pooled rows.
+    """
+    threads = resolve_threads(n_threads)
+    x, y = same_columns(X, Y)
+    values = as_rows("V", match_labels("V", V, "index", labels_of(Y, "index"), "Y"))
+    if len(values) != len(y):
+        raise ValueError(f"V must have one row for each of the {len(y)} rows of Y, but has {len(values)}.")
+    frame = _frame(gamma, {"X": x, "Y": y}, threads, values.itemsize, values.shape[1])
+    out = np.empty((len(x), values.shape[1]), frame.dtype)
+    packed, packed_values = _pack(frame, "Y", y, slice(None), threads), frame.pack_values(values, threads)
+    for slab in _slabs(len(x), x.shape[1] + values.shape[1]):
+        _native.kernel_apply(_pack(frame, "X", x, slab, threads), packed, packed_values, out[slab], threads)
+    out = out.astype(np.result_type(x, y, values), copy=False)
+    return out[:, 0] if np.ndim(V) == 1 else out
+
+
+def _frame(
+    gamma: Gamma, samples: dict[str, Array], n_threads: int, itemsize: int = 4, features: int = 0
+) -> _native.Frame:
+    itemsize = max(itemsize, *(rows.itemsize for rows in samples.values()))
+    if not isinstance(gamma, str):  # either sample settles the arithmetic, so measure the smaller
+        name = min(samples, key=lambda key: len(samples[key]))
+        samples = {name: samples[name]}
+    return Kernel("gamma", gamma, samples, n_threads).frame(itemsize, features)
+
+
+def _pack(frame: _native.Frame, name: str, rows: Array, slab: slice, n_threads: int) -> _native.Sample:
+    try:
+        return frame.pack(rows[slab], None, n_threads)
+    except _native.NotFiniteError:
+        require_finite(name, rows)
+        raise
+
+
+def _slabs(n_rows: int, row_size: int) -> Iterator[slice]:
+    """Runs of rows whose packed copy stays in cache."""
+    step = 192 * max(8, _SLAB_NUMBERS // (192 * row_size))
+    return (slice(first, first + step) for first in range(0, n_rows, step))

@@ -1,0 +1,176 @@
+"""The squared maximum mean discrepancy and its gradient."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._threads import resolve_threads
+from .._validation import Array, as_rows, check_flag, labels_of, match_labels
+from .bandwidth import Gamma
+from .inputs import Kernel, as_length_scale, as_weights, like_input, same_columns
+
+
+def mmd2(
+    X: Any,
+    Y: Any,
+    *,
+    gamma: Gamma = "mean",
+    unbiased: bool = False,
+    weights_x: Any = None,
+    weights_y: Any = None,
+    length_scale: Any = None,
+    n_threads: int | None = None,
+) -> float:
+    """The squared maximum mean discrepancy, mean k(x, x') + mean k(y, y') - 2 mean k(x, y).
+
+    Parameters
+    ----------
+    X, Y : arrays of shape (N, d) and (M, d); a vector is one column.
+    gamma : the kernel is exp(-gamma |a - b|²). A number, "mean" or "median" (rules applied to the pooled
+        rows), or several numbers, for the sum of their kernels.
+    unbiased : leave out each row's pair with itself. The result can then be negative.
+    weights_x, weights_y : one weight a row, on any scale. The rules count every row whose weight is not 0.
+    length_scale : one length a column, by which it is divided before gamma applies.
+    n_threads : all cores by default. The result does not depend on it.
+    """
+    return mmd_terms(X, Y, gamma, unbiased, weights_x, weights_y, length_scale, n_threads)[0]
+
+
+def mmd2_and_grad(
+    X: Any,
+    Y: Any,
+    *,
+    gamma: Gamma = "mean",
+    unbiased: bool = False,
+    weights_x: Any = None,
+    weights_y: Any = None,
+    length_scale: Any = None,
+    n_threads: int | None = None,
+) -> tuple[float, Array]:
+    """`mmd2` and its gradient by X, with gamma held constant."""
+    value, (gradient,) = mmd_terms(
+        X, Y, gamma, unbiased, weights_x, weights_y, length_scale, n_threads, gradients=(0,)
+    )
+    return value, gradient
+
+
+def mmd_terms(
+    X: Any,
+    Y: Any,
+    gamma: Gamma = "mean",
+    unbiased: bool = False,
+    weights_x: Any = None,
+    weights_y: Any = None,
+    length_scale: Any = None,
+    n_threads: int | None = None,
+    *,
+    gradients: tuple[int, ...] = (),
+    known_y_term: float | None = None,
+) -> tuple[float, list[Array]]:
+    """`mmd2` and its gradients by the listed arguments: 0 for X, 1 for Y."""
+    threads, unbiased = resolve_threads(n_threads), check_flag("unbiased", unbiased)
+    rows = x, y = same_columns(X, Y)
+    weights = (
+        as_weights("weights_x", weights_x, X, "X", len(x)),
+        as_weights("weights_y", weights_y, Y, "Y", len(y)),
+    )
+    scales = as_length_scale("length_scale", length_scale, X, x.shape[1])
+    kernel = Kernel("gamma", gamma, {"X": x, "Y": y}, threads, scales, weights)
+    frame = kernel.frame()
+    if weights_x is not None or weights_y is not None:  # the kernels weigh both sides or neither
+        weights = (_or_ones(weights[0], x), _or_ones(weights[1], y))
+    a, b = [frame.pack(kernel.samples[side], weights[side], threads) for side in (0, 1)]
+
+    terms, found, cross = [0.0, known_y_term or 0.0], [], None
+    for side in (0, 1):
+        own, other = (b, a) if side else (a, b)
+        pulls = _native.Pulls(own, other) if side in gradients else None
+        pairs, selves = count_pairs("XY"[side], len(rows[side]), weights[side], unbiased)
+        if side == 0 or known_y_term is None:
+            terms[side] = (
+                _native.kernel_sum(own, None, pulls, 1, threads) + selves * len(kernel.gammas)
+            ) / pairs
+        if pulls is not None:
+            total = _native.kernel_sum(own, other, pulls, -pairs / (len(x) * len(y)), threads)
+            cross = total if cross is None else cross
+            gradient = kernel.unscaled(pulls.gradient(2 / pairs, threads))
+            found.append(like_input(gradient, Y if side else X, rows[side]))
+    if cross is None:
+        cross = _native.kernel_sum(a, b, None, 1, threads)
+    value = terms[0] + terms[1] - 2 * cross / (len(x) * len(y))
+    return (value if unbiased else max(value, 0.0)), found
+
+
+def count_pairs(name: str, n_rows: int, weights: Array | None, unbiased: bool) -> tuple[float, float]:
+    """The weight of all pairs that a sample's own term averages, and of those that repeat a row."""
+    selves = n_rows if weights is None else float((weights * weights).sum())
+    if not unbiased:
+        return n_rows * n_rows, selves
+    if weights is None:
+        distinct = n_rows * (n_rows - 1.0)
+    else:
+        distinct = 2 * float((weights[1:] * weights[:-1].cumsum()).sum())  # no cancellation
+    if distinct == 0:
+        weighted = "" if weights is None else " of weight above 0"
+        raise ValueError(f"unbiased=True needs at least 2 rows{weighted} in {name}.")
+    return distinct, 0.0
+
+
+def _or_ones(weights: Array | None, rows: Array) -> Array:
+    return np.ones(len(rows)) if weights is None else weights
+
+
+class ReferenceSample:
+    """A sample that many others are compared with. Its own term of MMD² is computed once.
+
+    The options are those of `mmd2`, but a rule for `gamma` is applied to Y alone, so that all comparisons
+    use one kernel. The attribute `gamma` holds the result. Y is copied.
+    """
+
+    def __init__(
+        self,
+        Y: Any,
+        gamma: Gamma = "mean",
+        *,
+        unbiased: bool = False,
+        weights: Any = None,
+        length_scale: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        threads = resolve_threads(n_threads)
+        self.unbiased, self.n_threads = check_flag("unbiased", unbiased), n_threads
+        self._rows, self._columns = as_rows("Y", Y, finite=False).copy(), labels_of(Y, "columns")
+        self._weights = as_weights("weights", weights, Y, "Y", len(self._rows))
+        self._scales = as_length_scale("length_scale", length_scale, Y, self._rows.shape[1])
+        kernel = Kernel("gamma", gamma, {"Y": self._rows}, threads, self._scales, (self._weights,))
+        self.gamma = kernel.gammas if len(kernel.gammas) > 1 else kernel.gammas[0]
+        pairs, selves = count_pairs("Y", len(self._rows), self._weights, self.unbiased)
+        sample = kernel.frame().pack(kernel.samples[0], self._weights, threads)
+        self._term = (
+            _native.kernel_sum(sample, None, None, 1, threads) + selves * len(kernel.gammas)
+        ) / pairs
+
+    def mmd2(self, X: Any, *, weights: Any = None, n_threads: int | None = None) -> float:
+        """MMD² between X, with optional `weights`, and this sample."""
+        return self._compare(X, weights, n_threads, ())[0]
+
+    def mmd2_and_grad(
+        self, X: Any, *, weights: Any = None, n_threads: int | None = None
+    ) -> tuple[float, Array]:
+        """`mmd2` and its gradient by X."""
+        value, (gradient,) = self._compare(X, weights, n_threads, (0,))
+        columns = labels_of(X, "columns")
+        if columns is not None and self._columns is not None and not columns.equals(self._columns):
+            gradient = gradient[:, self._columns.get_indexer(columns)]
+        return value, gradient
+
+    def _compare(
+        self, X: Any, weights: Any, n_threads: int | None, gradients: tuple[int, ...]
+    ) -> tuple[float, list[Array]]:
+        X = match_labels("X", X, "columns", self._columns, "Y")
+        options = self.gamma, self.unbiased, weights, self._weights, self._scales
+        threads = self.n_threads if n_threads is None else n_threads
+        return mmd_terms(X, self._rows, *options, threads, gradients=gradients, known_y_term=self._term)
