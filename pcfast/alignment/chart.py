@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
 from .._threads import blas_threads, resolve_threads
 from .._validation import Array, Seed, as_generator, as_rows, check_choice, check_count, check_flag, labels_of
-from .descent import JudgedRows, Outcome, cost, descend, judge
+from .descent import GOOD_COST, JudgedRows, Outcome, cost, descend, judge
 from .frame import Frame, frames
 from .mapping import Chart
 from .problem import ChartProblem
@@ -21,8 +21,7 @@ from .settings import PAPER, check_correspondences, check_settings, shared_colum
 from .starts import SAME_SPACE_STARTS, STARTS, start_chart
 
 JUDGED_ROWS, JUDGED_REFERENCE_ROWS = 500, 1000
-_FEWEST_HELD_OUT = 5
-_GOOD_COST = 0.01  # MMD² of 0.01, or normalised HSIC of 0.9
+_FEWEST_HELD_OUT, _START_ROWS = 5, 256
 _STRUCTURE_WEIGHT = 0.1
 
 
@@ -44,8 +43,8 @@ class ChartMap(TransformerMixin, BaseEstimator):
     max_rows : int or None
         The size of the random subsample of either side that the fit reads. None reads every row.
     early_stopping : bool
-        Hold out a fifth of X (at most 500 rows), stop when they no longer improve, and keep the iterate
-        that is best on them. Under 25 rows, or if False, the figures come from rows that were fitted.
+        Hold out a sixth of X (at most 500 rows), stop when they no longer improve, and go back to an
+        earlier iterate if they got worse. Under 30 rows, or if False, the figures come from rows that were fitted.
     n_landmarks, objective, hsic, hsic_weight, landmarks, precondition, gamma, reference_gamma,
     correspondence_weight, random_state, n_threads
         As in `ChartObjective`, but the defaults here give the best chart soonest.
@@ -76,7 +75,7 @@ class ChartMap(TransformerMixin, BaseEstimator):
         gamma: float | str = "mean",
         reference_gamma: float | str = "mean",
         correspondence_weight: float = 1.0,
-        max_iter: int = 50,
+        max_iter: int = 60,
         max_rows: int | None = 3072,
         early_stopping: bool = True,
         random_state: Seed = 0,
@@ -201,7 +200,7 @@ def _split(n_rows: int, paired: Array, hold_out: bool, rng: np.random.Generator)
     order = rng.permutation(n_rows)
     if len(paired):
         order = order[np.argsort(np.isin(order, paired), kind="stable")]
-    n_held_out = min(JUDGED_ROWS, n_rows // 5)
+    n_held_out = min(JUDGED_ROWS, n_rows // 6)
     if hold_out and n_held_out >= _FEWEST_HELD_OUT:
         return order[n_held_out:], order[:n_held_out]
     return order, order[:JUDGED_ROWS]
@@ -214,11 +213,13 @@ def _take(rows: Array, positions: Array) -> Array:
 def _choose_start(
     target: Frame, reference: Frame, columns: Array | None, judged: JudgedRows, n_threads: int
 ) -> str:
+    few = JudgedRows(judged.target[:_START_ROWS], judged.reference[: 2 * _START_ROWS])
+
     def cost_of(name: str) -> float:
         chart = start_chart(name, target, reference, columns)
-        return cost(judge(chart, target, reference, judged, n_threads), _STRUCTURE_WEIGHT)
+        return cost(judge(chart, target, reference, few, n_threads), _STRUCTURE_WEIGHT)
 
     if columns is None:
         return "axes"
     moments = cost_of("moments")
-    return "moments" if moments <= _GOOD_COST or moments <= cost_of("axes") else "axes"
+    return "moments" if moments <= GOOD_COST or moments <= cost_of("axes") else "axes"

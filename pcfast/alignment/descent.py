@@ -18,8 +18,14 @@ from .sampled import Quality, shortfall
 
 # SciPy's first trial step is at most the gradient itself, and about 1 long. These units suit that.
 _ENERGY_UNIT, _STEP_UNIT = 0.01, 0.3
-# Stop when the last few steps lowered the held-out shortfall by less than this much.
-_PATIENCE, _LEAST_PROGRESS = 5, 1e-4
+# MMD² of 0.01 and normalised HSIC of 0.9 each cost this much alone.
+GOOD_COST = 0.01
+# What sampling adds to the biased MMD² of 500 rows. It keeps luck on a few held-out rows from counting.
+_SAMPLING_MMD2 = 0.002
+# Stop when so many steps lowered the held-out cost by less than this much. A poor chart gets longer.
+_PATIENCE, _PATIENCE_WHEN_POOR, _LEAST_PROGRESS = 5, 20, 1e-4
+# The held-out cost is noisy, so a later iterate is preferred unless it is worse by this factor.
+_TOLERATED_RISE = 1.1
 
 
 class JudgedRows(NamedTuple):
@@ -56,13 +62,13 @@ def judge(chart: Chart, target: Frame, reference: Frame, rows: JudgedRows, n_thr
 
 def cost(quality: Quality, hsic_weight: float) -> float:
     """What decides between two charts. Lower is better."""
-    return shortfall(quality.mmd2, hsic_weight * (1 - quality.hsic))
+    return shortfall(quality.mmd2 + _SAMPLING_MMD2, hsic_weight * (1 - quality.hsic))
 
 
 def descend(
     problem: ChartProblem, rows: JudgedRows, *, max_iter: int, hsic_weight: float, early_stopping: bool
 ) -> Outcome:
-    """Run CG. With `early_stopping`, keep the iterate that is best on `rows`, else the last."""
+    """Run CG. With `early_stopping`, stop when `rows` no longer improve, and go back if they got worse."""
     energy_unit, step_unit = (_ENERGY_UNIT, _STEP_UNIT) if problem.settings.precondition else (1.0, 1.0)
     statistics = problem.statistics(*rows, problem.features(rows.target))
     history: list[tuple[float, float, float]] = []
@@ -73,9 +79,9 @@ def descend(
         quality = statistics.quality(problem.weights(x).astype(np.float32, copy=False))
         history.append((energy, *quality))
         current = cost(quality, hsic_weight) + problem.correspondence_energy(x)
-        if not kept or not early_stopping or current < lowest_costs[-1]:
-            kept[:] = [(x, quality)]
         lowest_costs.append(min([*lowest_costs[-1:], current]))
+        if not kept or not early_stopping or current <= _TOLERATED_RISE * lowest_costs[-1]:
+            kept[:] = [(x, quality)]
 
     def evaluate(scaled: Array) -> tuple[float, Array]:
         energy, gradient = problem(scaled * step_unit)
@@ -86,8 +92,9 @@ def descend(
     def after_step(intermediate_result: scipy.optimize.OptimizeResult) -> None:
         record(intermediate_result.x * step_unit, intermediate_result.fun * energy_unit)
         bar.update()
-        recent = lowest_costs[-1 - _PATIENCE :]
-        if early_stopping and len(recent) > _PATIENCE and recent[0] - recent[-1] < _LEAST_PROGRESS:
+        patience = _PATIENCE if lowest_costs[-1] < 0.6 * GOOD_COST else _PATIENCE_WHEN_POOR
+        recent = lowest_costs[-1 - patience :]
+        if early_stopping and len(recent) > patience and recent[0] - recent[-1] < _LEAST_PROGRESS:
             raise StopIteration
 
     with progress("Fitting a chart", max_iter) as bar:

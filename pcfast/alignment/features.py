@@ -10,27 +10,26 @@ from .._validation import Array
 from ..kernels.features import NystroemBasis
 from ..kernels.matrices import rbf_kernel
 from .frame import Frame
-from .mapping import Correction, log_radius, row_blocks
+from .mapping import Correction, row_blocks, trends
 
 # Directions of less variance than this are not whitened fully: they are the rough ones, and overfit.
-_DAMPING = 1e-2
+_DAMPING = 0.04
 
 
 class Features:
     """[(k(landmarks, x) @ U - mean) @ whitening, 1], or the paper's plain [k(landmarks, x), 1].
 
-    U Uᵀ is the inverse of the landmarks' kernel matrix. With `radial`, the kernel sees principal
-    coordinates and log_radius(x) is one more feature. `values` holds the features of `rows`.
+    U Uᵀ is the inverse of the landmarks' kernel matrix. With `on_axes`, the kernel sees principal
+    coordinates, and the trends are features too. `values` holds the features of `rows`.
     """
 
     def __init__(
-        self, frame: Frame, rows: Array, landmarks: Array, *, radial: bool, whiten: bool, n_threads: int
+        self, frame: Frame, rows: Array, landmarks: Array, *, on_axes: bool, whiten: bool, n_threads: int
     ) -> None:
-        self._frame, self._radial, self._n_threads = frame, radial, n_threads
+        self._frame, self._n_threads = frame, n_threads
+        self._n_trends = trends(landmarks, landmarks, 1.0).shape[1] if on_axes else 0
         self.basis = NystroemBasis.from_landmarks(landmarks, 1.0, n_threads=n_threads)
-        factor = np.asarray(self.basis.factor, np.float64)
-        if radial:
-            factor = scipy.linalg.block_diag(factor, 1.0)
+        factor = scipy.linalg.block_diag(self.basis.factor, np.eye(self._n_trends))
         size, dtype = len(factor), landmarks.dtype
         self.values = self._plain(rows)
         plain_mean = self.values.mean(axis=0, dtype=np.float64)[:-1]
@@ -59,17 +58,17 @@ class Features:
             weights = self._whitening @ weights
         weights, n_landmarks = weights.astype(dtype), len(self.basis.landmarks)
         landmarks = self.basis.landmarks.astype(dtype) / frame.scale
-        radial = weights[-2] if self._radial else None
-        return Correction(landmarks, frame.gamma, weights[:n_landmarks], weights[-1], radial)
+        trend_weights = weights[n_landmarks:-1] if self._n_trends else None
+        return Correction(landmarks, frame.gamma, weights[:n_landmarks], weights[-1], trend_weights)
 
     def _plain(self, rows: Array) -> Array:
         landmarks = self.basis.landmarks
-        values = np.ones((len(rows), len(landmarks) + self._radial + 1), landmarks.dtype)
+        values = np.ones((len(rows), len(landmarks) + self._n_trends + 1), landmarks.dtype)
         for block in row_blocks(*rows.shape):
             inputs = self._frame.normalize(rows[block]).astype(values.dtype, copy=False)
-            if self._radial:
-                values[block, -2:-1] = log_radius(inputs, 1.0)
-                inputs = self._frame.project(inputs)
+            if self._n_trends:
+                centered, inputs = inputs, self._frame.project(inputs)
+                values[block, len(landmarks) : -1] = trends(centered, inputs, 1.0)
             values[block, : len(landmarks)] = rbf_kernel(inputs, landmarks, 1.0, n_threads=self._n_threads)
         return values
 

@@ -52,7 +52,7 @@ class Frame:
         sample = self.normalize(self.rows[drawn])
         n_rows, n_features = sample.shape
         # Late axes of a small sample are noise, along which unseen rows spread far less.
-        rank = min(_RANK, n_features, max(n_rows // 4, min(n_rows, 16)))
+        rank = min(_RANK, n_features, max(n_rows // 6, min(n_rows, 16)))
         if n_features <= _DIRECT_FEATURES:
             axes = _eigenvectors(sample.astype(np.float64), self._n_threads)[:, :rank]
         else:

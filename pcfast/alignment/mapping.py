@@ -13,20 +13,21 @@ from ..kernels.matrices import kernel_matmul
 
 _BLOCK_ELEMENTS = 1 << 20
 _MAX_LOG_ZOOM = 3.0
+_TREND_AXES = 32
 
 
 @dataclass(frozen=True)
 class Correction:
-    """bias + exp(-gamma |v - landmarks|²) @ weights, where v is u if there is a `radial` term, else c.
+    """bias + exp(-gamma |v - landmarks|²) @ weights, where v is c (see `Chart`).
 
-    With `radial`, log_radius(c) * radial is added, and the last output sets the zoom. See `Chart`.
+    With `trend_weights`, v is u, trends(c, u) @ trend_weights is added, and the last output sets the zoom.
     """
 
     landmarks: Array
     gamma: float
     weights: Array
     bias: Array
-    radial: Array | None
+    trend_weights: Array | None
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,13 @@ class Chart:
         centered = (rows - self.center).astype(mapped.dtype, copy=False)
         parts = [] if self.axes is None else [matmul(centered, self.axes, n_threads)]
         if (term := self.correction) is not None:
-            inputs = centered if term.radial is None else parts[0]
+            inputs = centered if term.trend_weights is None else parts[0]
             shifts = kernel_matmul(
                 inputs, term.landmarks, term.weights, gamma=term.gamma, n_threads=n_threads
             )
             shifts += term.bias
-            if term.radial is not None:
-                shifts += log_radius(centered, term.gamma) * term.radial
+            if term.trend_weights is not None:
+                shifts += matmul(trends(centered, inputs, term.gamma), term.trend_weights, n_threads)
                 factor, shifts = zoom(shifts[:, -1:])[0], shifts[:, :-1]
                 centered *= factor
                 parts[0] *= factor
@@ -81,9 +82,14 @@ class Chart:
             mapped += matmul(np.hstack(parts), self.images, n_threads)
 
 
-def log_radius(centered: Array, gamma: float) -> Array:
-    """A column that keeps growing with the distance from the centre, where kernel features have died out."""
-    return np.log(0.1 + gamma * np.einsum("ij,ij->i", centered, centered))[:, None]
+def trends(centered: Array, coordinates: Array, gamma: float) -> Array:
+    """Smooth features that carry on where kernel features die out: of the radius, and of the leading axes.
+
+    Their constant factors make the preconditioner move them sooner than the rougher kernel features.
+    """
+    radius = np.sqrt(0.1 + gamma * np.einsum("ij,ij->i", centered, centered))[:, None]
+    leading = coordinates[:, :_TREND_AXES] * (2 * gamma**0.5)
+    return np.hstack([6 * np.log(radius), 3 / radius, leading, leading / radius])
 
 
 def zoom(outputs: Array) -> tuple[Array, Array]:

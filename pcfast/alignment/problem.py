@@ -50,7 +50,7 @@ class ChartProblem:
             target,
             rows,
             self._landmarks(0, rows, self._target_inputs),
-            radial=self._sampled,
+            on_axes=self._sampled,
             whiten=settings.precondition,
             n_threads=n_threads,
         )

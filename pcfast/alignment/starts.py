@@ -8,10 +8,9 @@ from .._validation import Array
 from .frame import Frame
 from .mapping import Chart, row_blocks
 
-# How much more than the whole sample a direction may be stretched. More would magnify noise, and rare
-# values that the fit did not see.
-_MAX_STRETCH = 2.0
-_MAX_RESIDUAL_STRETCH = 1.2
+# How much more than the whole sample a direction may be stretched. More would magnify noise and lose
+# structure; stretching further is left to the optimiser.
+_MAX_STRETCH = 1.15
 
 STARTS = ("axes", "identity", "moments", "random")
 SAME_SPACE_STARTS = ("identity", "moments")
@@ -49,7 +48,7 @@ def _matched_axes(target: Frame, reference: Frame) -> Chart:
         source = _pair_columns(ours.column_residuals, theirs.column_residuals)
         spread = np.maximum(ours.column_residuals[source], ours.column_residuals.mean())
         gain = np.sqrt(theirs.column_residuals / spread)
-        residual_stretch = min(np.sqrt(wanted / left), _MAX_RESIDUAL_STRETCH)
+        residual_stretch = min(np.sqrt(wanted / left), _MAX_STRETCH)
         gain *= residual_stretch * np.sqrt(left / (gain**2 @ ours.column_residuals[source]))
         images -= ours.axes[source].T * gain  # copy the residual, not the whole column
         lengths += residual_stretch**2 * ours.row_residuals
