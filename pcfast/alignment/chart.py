@@ -44,7 +44,7 @@ class ChartMap(TransformerMixin, BaseEstimator):
         The size of the random subsample of either side that the fit reads. None reads every row.
     early_stopping : bool
         Hold out a sixth of X (at most 500 rows), stop when they no longer improve, and go back to an
-        earlier iterate if they got worse. Under 30 rows, or if False, the figures come from rows that were fitted.
+        earlier iterate if they got worse. Under 30 rows, or if False, fitted rows give the figures.
     n_landmarks, objective, hsic, hsic_weight, landmarks, precondition, gamma, reference_gamma,
     correspondence_weight, random_state, n_threads
         As in `ChartObjective`, but the defaults here give the best chart soonest.

@@ -22,6 +22,10 @@ from .settings import Settings
 
 SAMPLED_ROWS = 800
 _SAMPLED_RANK = 32
+# The kernel hardly sees a reference's faint axes, so an optimiser would park structure there, far outside
+# the range that the reference's predictors know. Shifts along an axis stay under so many of its spreads.
+_MAX_SHIFT = 1.5
+_MAX_LOG_ZOOM_SPREAD = 1.5
 
 Energy = Callable[[Array], tuple[float, Array]]
 
@@ -66,6 +70,9 @@ class ChartProblem:
         # The paper's parameters are the kernel's coefficients alone, with no constant.
         n_features = self.features.values.shape[1]
         self.shape = (n_features - (not settings.precondition), self.span.shape[1] + self._sampled)
+        if self._sampled:
+            spread = reference.principal.coordinates[:, :_SAMPLED_RANK].std(axis=0, dtype=np.float64)
+            self._limits = np.append(np.maximum(_MAX_SHIFT * spread, 1e-30), _MAX_LOG_ZOOM_SPREAD)
         self._paired: Energy | None = None
         if len(partners[0]):
             ours, theirs = self._start_rows(partners[0]), self._reference_rows(partners[1])
@@ -85,7 +92,14 @@ class ChartProblem:
         if self._paired is not None:
             extra, by_weights = self._paired(weights)
             energy, gradient = energy + extra, gradient + by_weights
-        return energy, gradient[: self.shape[0]].astype(np.float64).ravel()
+        gradient = gradient[: self.shape[0]].astype(np.float64)
+        if self._sampled:
+            parameters = x.reshape(self.shape)
+            factors, curvature = self._shrinkage(parameters)
+            gradient = factors * (
+                gradient - parameters * curvature * np.einsum("ij,ij->j", gradient, parameters)
+            )
+        return energy, gradient.ravel()
 
     def correspondence_energy(self, x: Array) -> float:
         """The part of the energy that known correspondences make."""
@@ -94,7 +108,10 @@ class ChartProblem:
     def weights(self, x: Array) -> Array:
         """W for a flat parameter vector."""
         weights = np.zeros((self.features.values.shape[1], self.shape[1]), self.dtype)
-        weights[: self.shape[0]] = x.reshape(self.shape)
+        parameters = x.reshape(self.shape)
+        weights[: self.shape[0]] = (
+            parameters * self._shrinkage(parameters)[0] if self._sampled else parameters
+        )
         return weights
 
     def chart(self, x: Array) -> Chart:
@@ -121,6 +138,11 @@ class ChartProblem:
         self.span = np.ascontiguousarray(self.reference.principal.axes[:, :_SAMPLED_RANK], self.dtype)
         statistics = self.statistics(rows, self._draw(self.reference.rows), self.features.values)
         return self.span, partial(statistics.energy, hsic_weight=self._hsic_weight, normalize=self._normalize)
+
+    def _shrinkage(self, parameters: Array) -> tuple[Array, Array]:
+        """Factors that softly keep each column's length under its limit, and 1 / (limit² + length²)."""
+        curvature = 1 / (self._limits**2 + np.einsum("ij,ij->j", parameters, parameters))
+        return self._limits * np.sqrt(curvature), curvature
 
     def _nystroem_energy(self, rows: Array) -> tuple[Array, Energy]:
         n_threads, reference = self._n_threads, self._reference_rows(self.reference.rows)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from .._validation import Array
-from .frame import Frame
+from .frame import Frame, Principal
 from .mapping import Chart, row_blocks
 
-# How much more than the whole sample a direction may be stretched. More would magnify noise and lose
-# structure; stretching further is left to the optimiser.
-_MAX_STRETCH = 1.15
+# An axis is stretched as little as will do: more would magnify noise and lose structure. But the common
+# factor that makes up for a low limit also inflates the reference's faint axes, so it has a limit too.
+_STRETCH_LIMITS = (1.15, 1.5, 2.0, 3.0, 4.0)
+_MOST_INFLATION = 1.75
 
 STARTS = ("axes", "identity", "moments", "random")
 SAME_SPACE_STARTS = ("identity", "moments")
@@ -37,26 +38,21 @@ def _matched_axes(target: Frame, reference: Frame) -> Chart:
     """
     ours, theirs = target.principal, reference.principal
     rank = min(ours.axes.shape[1], theirs.axes.shape[1])
-    stretch = _ratio(theirs.coordinates.std(axis=0)[:rank], ours.coordinates.std(axis=0)[:rank], _MAX_STRETCH)
+    left, wanted = ours.row_residuals.mean(), theirs.row_residuals.mean()
+    residual_stretch = min(np.sqrt(wanted / left), _STRETCH_LIMITS[0]) if min(left, wanted) > 1e-8 else 0.0
+    stretch, factor = _stretches(ours, theirs, rank, residual_stretch)
     images = np.zeros((ours.axes.shape[1], len(reference.center)))
     images[:rank] = stretch[:, None] * theirs.axes.T[:rank]
-    lengths = np.square(ours.coordinates[:, :rank] * stretch).sum(axis=1)
 
     source, gain = None, None
-    left, wanted = ours.row_residuals.mean(), theirs.row_residuals.mean()
-    if min(left, wanted) > 1e-8:
+    if residual_stretch:
         source = _pair_columns(ours.column_residuals, theirs.column_residuals)
         spread = np.maximum(ours.column_residuals[source], ours.column_residuals.mean())
         gain = np.sqrt(theirs.column_residuals / spread)
-        residual_stretch = min(np.sqrt(wanted / left), _MAX_STRETCH)
         gain *= residual_stretch * np.sqrt(left / (gain**2 @ ours.column_residuals[source]))
         images -= ours.axes[source].T * gain  # copy the residual, not the whole column
-        lengths += residual_stretch**2 * ours.row_residuals
 
-    # Make up for what the limits and unmatched axes lost, by matching the mean distance to the mean.
-    radius = np.sqrt(lengths).mean()
-    wanted_radius = np.sqrt(np.square(theirs.coordinates).sum(axis=1) + theirs.row_residuals).mean()
-    factor = (wanted_radius / radius if radius > 0 else 0.0) * target.scale / reference.scale
+    factor *= target.scale / reference.scale
     dtype = reference.center.dtype
     return Chart(
         target.center,
@@ -68,6 +64,20 @@ def _matched_axes(target: Frame, reference: Frame) -> Chart:
     )
 
 
+def _stretches(ours: Principal, theirs: Principal, rank: int, residual_stretch: float) -> tuple[Array, float]:
+    """A stretch for each axis, and the common factor that then matches the mean distance to the mean."""
+    spread, wanted = (side.coordinates[:, :rank].std(axis=0) for side in (ours, theirs))
+    wanted_radius = np.sqrt(np.square(theirs.coordinates).sum(axis=1) + theirs.row_residuals).mean()
+    squares = np.square(ours.coordinates[:, :rank])
+    for limit in _STRETCH_LIMITS:
+        stretch = np.divide(np.minimum(wanted, limit * spread), spread, out=np.zeros(rank), where=spread > 0)
+        radius = np.sqrt(squares @ stretch**2 + residual_stretch**2 * ours.row_residuals).mean()
+        factor = float(wanted_radius / radius) if radius > 0 else 0.0
+        if factor <= _MOST_INFLATION:
+            break
+    return stretch, factor
+
+
 def _column_spread(frame: Frame) -> Array:
     squares = np.zeros(len(frame.center))
     for block in row_blocks(*frame.rows.shape):
@@ -75,10 +85,6 @@ def _column_spread(frame: Frame) -> Array:
         squares += np.einsum("ij,ij->j", rows, rows)
     varies = (frame.rows != frame.rows[0]).any(axis=0)  # a constant's mean is rounded, so its spread is not 0
     return (np.sqrt(squares / len(frame.rows)) * varies).astype(frame.center.dtype)
-
-
-def _ratio(wanted: Array, spread: Array, limit: float) -> Array:
-    return np.divide(np.minimum(wanted, limit * spread), spread, out=np.zeros(len(spread)), where=spread > 0)
 
 
 def _pair_columns(ours: Array, theirs: Array) -> Array:
