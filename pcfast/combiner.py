@@ -103,6 +103,8 @@ class PredictorCombiner(BaseEstimator):
         the next `fit` on the same data reuses the charts.
         """
         rows, state = rows_to_fit(X)
+        if len(rows) == 1:
+            raise ValueError("X has 1 sample, but a combination needs at least two rows.")
         domains = by_label(self.domains)
         given = _in_row_order(X, len(rows), scores=scores, references=references, y=y, trained_on=trained_on)
         scores, references = (

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 import joblib
@@ -21,6 +22,7 @@ __all__ = ["BlackBoxError", "ReferenceDomain"]
 
 BATCH_SIZE = 1024
 _BLOCK_ELEMENTS = 1 << 22
+_KEY_ROWS = 64
 _BUILT_IN_CHARTS = ("identity", "moments", "learnt")
 
 
@@ -47,7 +49,7 @@ class ReferenceDomain:
     batch_size : int, or a dict by predictor name
         The most rows in one call. The default is 1024.
     cache : a folder or a joblib.Memory, optional
-        Keeps each batch's outputs on disk, under the domain's name, the predictor's name and the rows.
+        Keeps each batch's outputs on disk, under the domain, the predictor's name and the rows.
         Clear it or rename a predictor when that predictor changes.
     """
 
@@ -126,10 +128,7 @@ class ReferenceDomain:
         sizes, width, own_columns = self._batch_sizes(), self._width(), labels_of(self.X, "columns")
         largest = max(sizes.values())
         step = largest * max(1, _BLOCK_ELEMENTS // (largest * max(width, rows.shape[1])))
-        memory = (
-            self.cache if isinstance(self.cache, joblib.Memory) else joblib.Memory(self._folder(), verbose=0)
-        )
-        call = memory.cache(call_black_box, ignore=["box"])
+        call = self._caller()
         outputs: dict[tuple[Hashable, Hashable], list[Array]] = {}
         with progress(f"Calling domain {label!r}", len(rows) * len(charts) * len(sizes)) as bar:
             for chart_name, chart in charts.items():
@@ -152,8 +151,14 @@ class ReferenceDomain:
     def _width(self) -> int:
         return (*np.shape(self.X), 1)[1]
 
-    def _folder(self) -> str | None:
-        return None if self.cache is None else os.fspath(self.cache)
+    def _caller(self) -> Callable[..., Array]:
+        """`call_black_box`, through the cache if there is one."""
+        if self.cache is None:
+            return call_black_box
+        memory = self.cache if isinstance(self.cache, joblib.Memory) else joblib.Memory(self.cache, verbose=0)
+        # Two domains may well have the same names and be given the same rows, so the key holds the sample too.
+        sample = joblib.hash(as_rows("X", self.X[:_KEY_ROWS]))
+        return partial(memory.cache(_cached_call, ignore=["box"]), sample)
 
     def _batch_sizes(self) -> dict[Hashable, int]:
         sizes = self.batch_size
@@ -183,6 +188,10 @@ def check_width(title: str, outputs: Array, expected: int) -> None:
     """Refuse a black box whose number of columns changes."""
     if outputs.shape[1] != expected:
         raise BlackBoxError(f"{title} returned {outputs.shape[1]} column(s), but {expected} before.")
+
+
+def _cached_call(sample: str, name: str, box: Any, rows: Array, columns: Any) -> Array:
+    return call_black_box(name, box, rows, columns)
 
 
 def _map_rows(title: str, chart: Any, rows: Array, columns: Any, width: int) -> Array:
