@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pytest
 from scipy.linalg import cholesky, eigh, inv
 from scipy.stats import zscore
 
@@ -50,3 +51,16 @@ def problem(n, n_references):
     truth = latent[:, 0] + np.sin(latent[:, 1])
     y = np.where(np.arange(n) < N_LABELS, truth, np.nan)
     return truth + rng.normal(size=n), references, y, rng.uniform(0.5, 2, n_references)
+
+
+def test_contenders_agree():
+    inputs = problem(400, 40)
+    np.testing.assert_allclose(with_pcfast(*inputs), with_numpy(*inputs), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("contender", "run", "rounds"), [("pcfast", with_pcfast, 5), ("numpy", with_numpy, 1)]
+)
+def test_tuned_joint(race, size, contender, run, rounds):
+    inputs = problem(size(37_322, 400), size(200, 40))
+    race("tuned joint, 37,322 rows, 200 references", contender, lambda: run(*inputs), rounds=rounds)

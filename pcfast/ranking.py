@@ -29,7 +29,7 @@ from .kernels.features import NystroemBasis
 from .kernels.matrices import kernel_matmul
 from .metrics import kendall_score
 
-MAX_COMPONENTS = 10_000
+MAX_COMPONENTS = 4096
 _BATCH_ELEMENTS = 1 << 22
 
 

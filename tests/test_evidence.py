@@ -14,7 +14,8 @@ sys.path.insert(0, str(ROOT))  # bench/ is not installed
 
 from bench.evidence import significance, smoke  # noqa: E402
 from bench.evidence.data import AMAZON, Study  # noqa: E402
-from bench.evidence.experiments import Experiment, measure  # noqa: E402
+from bench.evidence.experiments import Experiment, Results, measure  # noqa: E402
+from bench.evidence.tables import MISSING, TABLES  # noqa: E402
 
 
 def run(*arguments):
@@ -33,12 +34,20 @@ def study(tmp_path):
 def test_smoke_run_fills_the_page_and_draws_the_figures(tmp_path):
     page = tmp_path / "results.md"
     page.write_text("Before\n<!-- table: goals -->\nstale\n<!-- end -->\nAfter\n")
-    run("bench.evidence", "--smoke", "--cache", tmp_path, "--out", tmp_path, "--only", "paper", "auto")
+    subset = ["--only", "paper", "auto", "--tables", "goals", "attributes_" + AMAZON]
+    run("bench.evidence", "--smoke", "--cache", tmp_path, "--out", tmp_path, *subset)
     text = page.read_text(encoding="utf-8")
     goals = text[text.index("Before") : text.index("After")]
     assert goals.count("±") == 10
     assert "stale" not in text
     assert len(list(tmp_path.glob("images/*.png"))) == 3
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_tables_are_rectangular_and_name_what_was_not_run(study, name):
+    table = TABLES[name](Results(study, range(2), compute=()))
+    assert len({line.count("|") for line in table.splitlines()}) == 1
+    assert MISSING in table
 
 
 def test_paper_method_prints_both_sets(study):

@@ -223,6 +223,14 @@ def test_many_labels_are_judged_on_a_sample_of_pairs():
     )
 
 
+@FIXED
+def test_the_model_matches_pandas_columns(fit, options):
+    scores, references, _ = problem()
+    frame = pd.DataFrame(references, columns=list("abcdef"))
+    fitted = fit(scores, frame, **options)
+    assert_array_equal(fitted.model.predict(scores, frame[list("fedcba")]), fitted.scores)
+
+
 def test_pandas_labels_are_matched():
     scores, references, truth = problem()
     y, relevance = hide(truth, 50), np.arange(1.0, 7.0)

@@ -30,6 +30,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="gets results.md and images/")
     parser.add_argument("--only", nargs="*", choices=GROUPS, default=GROUPS, help="run only these groups")
     parser.add_argument("--redo", nargs="+", choices=GROUPS, default=(), help="run these even if cached")
+    parser.add_argument("--tables", nargs="*", choices=TABLES, default=TABLES, help="build only these tables")
     options = parser.parse_args()
 
     if options.smoke:
@@ -44,7 +45,7 @@ def main() -> None:
     results = Results(study, seeds, options.only, options.redo)
 
     (options.out / "images").mkdir(parents=True, exist_ok=True)
-    tables = {name: build(results) for name, build in TABLES.items()}
+    tables = {name: TABLES[name](results) for name in options.tables}
     path = options.out / "results.md"
     page = path.read_text(encoding="utf-8") if path.exists() else "# Results\n"
     for name, table in tables.items():

@@ -26,7 +26,6 @@ T = TypeVar("T")
 AMAZON, CALTECH = "office_amazon_surf", "office_caltech_surf"
 REFERENCE_SETS = ("pubfig", "osr", "isolet", "coil20", "usps", "scene", "yeast", CALTECH, "atp1d", "oes10")
 REGRESSION_SETS = ("atp1d", "oes10")
-N_CLASS_ORDERS = 5
 _SAME_PEOPLE = {"pubfig900": "pubfig"}
 
 
@@ -146,8 +145,8 @@ def _targets(name: str, fields: dict[str, Array]) -> tuple[Array, Any]:
     n_classes = classes.max() + 1
     if name == AMAZON:
         rng = np.random.default_rng(0)
-        orders = np.column_stack([rng.permutation(n_classes) for _ in range(N_CLASS_ORDERS)])
-        return orders[classes], [f"order {k + 1}" for k in range(N_CLASS_ORDERS)]
+        orders = np.column_stack([rng.permutation(n_classes) for _ in range(n_classes // 2)])
+        return orders[classes], [f"order {k + 1}" for k in range(orders.shape[1])]
     return np.eye(n_classes)[classes], [f"class {k}" for k in range(n_classes)]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +14,11 @@ from scipy.special import softmax
 
 from .._native import crossprod
 from .._threads import blas_threads, resolve_threads
-from .._validation import Array, check_number
-from .joint_inputs import Scaling, as_predictions, row_batches
+from .._validation import Array, check_count, check_number
+from .joint_inputs import Scaling, as_predictions, column_labels, row_batches
 from .joint_tuning import CAUTION, Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
 
+MAX_REFERENCES = 2000
 STRENGTHS = (0.1, 0.3, 1.0)
 WIDTHS = (0.25, 1.0, 4.0)
 STEPS = (1, 2, 4, 8)
@@ -30,10 +32,13 @@ class DiffusionModel:
     offset: float
     scaling: Scaling
     weights: Array
+    columns: tuple[Any, ...] | None = None
 
     def predict(self, scores: ArrayLike, references: ArrayLike, *, n_threads: int | None = None) -> Array:
         """Improved scores for rows with these initial scores and these outputs of the same references."""
-        scores, references = as_predictions(scores, references, n_references=len(self.weights))
+        scores, references = as_predictions(
+            scores, references, n_references=len(self.weights), columns=self.columns
+        )
         improved = self.slope * scores + self.offset
         with blas_threads(resolve_threads(n_threads)):
             for batch in row_batches(len(scores)):
@@ -68,7 +73,9 @@ def fit_diffusion(
     caution : as in `fit_joint`.
     n_threads : None uses all cores.
     """
+    columns = column_labels(references)
     initial, references = as_predictions(scores, references)
+    check_count("For diffusion, the number of references", references.shape[1], maximum=MAX_REFERENCES)
     judge = Judge.from_labels(scores, len(initial), y, pairs)
     strengths, widths = grid_axis("strength", strength, STRENGTHS), grid_axis("width", width, WIDTHS)
     steps = grid_axis("n_steps", n_steps, STEPS, check_steps)
@@ -98,7 +105,7 @@ def fit_diffusion(
             best, gain, stderr = judge.choose(standardised(judge.rows) @ np.column_stack(mixtures), caution)
     mixture = mixtures[best]
     weights = mixture[1:] / (float(own.scale) or 1.0)
-    model = DiffusionModel(float(mixture[0]), float((1 - mixture[0]) * own.centre), scaling, weights)
+    model = DiffusionModel(float(mixture[0]), float((1 - mixture[0]) * own.centre), scaling, weights, columns)
     closeness = _log_weights(correlations, mixture, settings[best].get("width", widths[-1]))
     relevance = shares(softmax(closeness) * (scaling.scale > 0))
     improved = model.predict(initial, references, n_threads=n_threads)

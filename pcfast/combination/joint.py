@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._threads import blas_threads
-from .._validation import Array, check_number, labels_of, match_labels
-from .joint_inputs import as_predictions
+from .._validation import Array, check_number
+from .joint_inputs import as_predictions, column_labels
 from .joint_space import JointModel, JointSpace, as_relevance
 from .joint_tuning import CAUTION, Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
 from .relevance import fit_relevance
@@ -62,7 +62,7 @@ def fit_joint(
     n_landmarks : the rank of the kernel on the references.
     n_threads : None uses all cores.
     """
-    columns = labels_of(references, "columns")
+    columns = column_labels(references)
     initial, references = as_predictions(scores, references)
     judge = Judge.from_labels(scores, len(initial), y, pairs)
     strengths, noises = grid_axis("strength", strength, STRENGTHS), grid_axis("noise", noise, NOISES)
@@ -74,8 +74,7 @@ def fit_joint(
         relevance = fit_relevance(
             initial, references, entropy_weight=entropy_weight, n_landmarks=n_landmarks, n_threads=n_threads
         )
-    relevance = match_labels("relevance", relevance, "index", columns, "the columns of references")
-    relevance = as_relevance(relevance, references.shape[1])
+    relevance = as_relevance(relevance, references.shape[1], columns)
     traces = [float(relevance.sum()) if total is None else total for total in traces]
 
     rows = np.empty(0, dtype=np.intp) if judge is None else judge.rows
@@ -88,7 +87,7 @@ def fit_joint(
             )
             updates = space.updates(initial, strengths, noises, steps)
             tried.append(space.evaluate(initial, updates, rows))
-            models += space.models(initial, updates)
+            models += [replace(model, columns=columns) for model in space.models(initial, updates)]
             del space  # its features are the largest array, so hold one at a time
     best, gain, stderr = (
         (1, np.nan, np.nan) if judge is None else judge.choose(np.column_stack(tried), caution)
@@ -116,9 +115,8 @@ def joint_step(
 
     For many steps or many columns, make one `JointSpace` and call its `improve`.
     """
-    relevance = match_labels(
-        "relevance", relevance, "index", labels_of(references, "columns"), "the columns of references"
-    )
+    columns = column_labels(references)
     scores, references = as_predictions(scores, references)
+    relevance = as_relevance(relevance, references.shape[1], columns)
     space = JointSpace(references, relevance, n_landmarks=n_landmarks, n_threads=n_threads)
     return space.improve(scores, strength=strength, noise=noise, n_steps=1)[0]

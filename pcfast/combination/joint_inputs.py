@@ -49,8 +49,16 @@ def spaced_rows(n_rows: int, count: int) -> Array:
     return np.linspace(0, n_rows - 1, min(count, n_rows)).round().astype(np.intp)
 
 
-def as_predictions(scores: Any, references: Any, *, n_references: int | None = None) -> tuple[Array, Array]:
-    """A vector of scores and a matrix of references with the same rows."""
+def column_labels(references: Any) -> tuple[Any, ...] | None:
+    labels = labels_of(references, "columns")
+    return None if labels is None else tuple(labels)
+
+
+def as_predictions(
+    scores: Any, references: Any, *, n_references: int | None = None, columns: tuple[Any, ...] | None = None
+) -> tuple[Array, Array]:
+    """A vector of scores and a matrix of references with the same rows, and the columns of an earlier fit."""
+    references = match_labels("references", references, "columns", columns, "the fit")
     references = match_labels("references", references, "index", labels_of(scores, "index"), "scores")
     scores, references = as_vector("scores", scores), as_rows("references", references)
     if len(references) != len(scores):

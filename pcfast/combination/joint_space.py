@@ -8,6 +8,7 @@ solves a secular equation in O(rank). The part of f outside its range is one mor
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +16,10 @@ from scipy.linalg import eigh
 
 from .._native import crossprod
 from .._threads import blas_threads, resolve_threads
-from .._validation import Array, as_rows, as_vector, check_count, check_number
+from .._validation import Array, as_rows, as_vector, check_count, check_number, labels_of, match_labels
 from ..kernels.features import NystroemBasis
 from ..kernels.matrices import kernel_matmul
-from .joint_inputs import Scaling, as_predictions, row_batches, spaced_rows
+from .joint_inputs import Scaling, as_predictions, column_labels, row_batches, spaced_rows
 from .joint_tuning import check_steps
 from .relevance import MAX_LANDMARKS
 
@@ -35,10 +36,13 @@ class JointModel:
     scaling: Scaling
     landmarks: Array
     weights: Array
+    columns: tuple[Any, ...] | None = None
 
     def predict(self, scores: ArrayLike, references: ArrayLike, *, n_threads: int | None = None) -> Array:
         """Improved scores for rows with these initial scores and these outputs of the same references."""
-        scores, references = as_predictions(scores, references, n_references=self.landmarks.shape[1])
+        scores, references = as_predictions(
+            scores, references, n_references=self.landmarks.shape[1], columns=self.columns
+        )
         improved = self.slope * scores + self.offset
         for batch in row_batches(len(scores)):
             rows = self.scaling.apply(references[batch])
@@ -75,8 +79,9 @@ class JointSpace:
         n_landmarks: int = 300,
         n_threads: int | None = None,
     ) -> None:
+        self.index, self.columns = labels_of(references, "index"), column_labels(references)
         references = as_rows("references", references)
-        relevance = as_relevance(relevance, references.shape[1])
+        relevance = as_relevance(relevance, references.shape[1], self.columns)
         rows = spaced_rows(len(references), check_count("n_landmarks", n_landmarks, maximum=MAX_LANDMARKS))
         self.n_threads = n_threads = resolve_threads(n_threads)
         standard = Scaling.standardising(references)
@@ -99,6 +104,7 @@ class JointSpace:
         self, scores: ArrayLike, *, strength: float, noise: float, n_steps: int
     ) -> tuple[Array, JointModel]:
         """The scores after `n_steps` steps with λ = `strength` and λ_GP = `noise`, and their model."""
+        scores = match_labels("scores", scores, "index", self.index, "references")
         scores = as_vector("scores", scores, length=len(self.features))
         strengths, noises = [check_number("strength", strength)], [check_number("noise", noise)]
         with blas_threads(1):
@@ -141,7 +147,9 @@ class JointSpace:
         offsets = (1 - updates.slopes) * scores.mean() - self.mean @ updates.weights
         weights = updates.weights.T @ self.basis.factor.T
         return [
-            JointModel(float(slope), float(offset), self.scaling, self.basis.landmarks, own.copy())
+            JointModel(
+                float(slope), float(offset), self.scaling, self.basis.landmarks, own.copy(), self.columns
+            )
             for slope, offset, own in zip(updates.slopes, offsets, weights, strict=True)
         ]
 
@@ -180,7 +188,8 @@ def secular_gains(vectors: Array, diagonals: Array) -> Array:
     return gains / np.sqrt(slope)
 
 
-def as_relevance(value: ArrayLike, n_references: int) -> Array:
+def as_relevance(value: ArrayLike, n_references: int, columns: tuple[Any, ...] | None) -> Array:
+    value = match_labels("relevance", value, "index", columns, "the columns of references")
     relevance = as_vector("relevance", value, length=n_references)
     if relevance.min() < 0:
         raise ValueError(f"relevance must not be negative, but entry {relevance.argmin()} is.")

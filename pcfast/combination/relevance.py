@@ -14,7 +14,7 @@ from .._validation import Array, check_count, check_number
 from ..kernels.matrices import rbf_kernel
 from .joint_inputs import Scaling, as_predictions, spaced_rows
 
-MAX_LANDMARKS = 5000
+MAX_LANDMARKS = 2000
 _JITTER = 1e-6  # keeps the likelihood smooth where landmarks coincide
 _START_TRACE, _START_NOISE = 0.25, 0.1
 _LOG_RANGE = 12.0
