@@ -12,6 +12,7 @@ from .experiments import Results
 from .references import domain_outputs, unrelated_references
 from .tables import TITLES, methods
 
+CHART_SETTINGS = {"start": "random", "objective": "exact", "early_stopping": False, "max_iter": 300}
 COLOURS = {"Id": "#999999", "IT": "#e69f00", "MMD": "#56b4e9", "joint": "#0072b2", "auto": "#009e73"}
 
 
@@ -20,9 +21,9 @@ def charts(results: Results) -> Figure:
     rng, n = np.random.default_rng(0), 2 * results.study.n_train
     white, angle = rng.normal(size=(n, 2)), rng.uniform(0, np.pi, n)
     X, colour = white * [1.0, 0.6], np.linalg.norm(white, axis=1)
-    reference = np.column_stack([np.cos(angle), np.sin(angle)]) * rng.normal(2, 0.3, (n, 1))
+    reference = np.column_stack([np.cos(angle), np.sin(angle)]) * rng.normal(2.5, 0.4, (n, 1)) - [0, 1.5]
     figure = Figure(figsize=(10, 2.6), layout="constrained")
-    axes = figure.subplots(1, 4, subplot_kw={"xticks": [], "yticks": []})
+    axes = figure.subplots(1, 4, sharex=True, sharey=True, subplot_kw={"xticks": [], "yticks": []})
     dots = {"c": colour, "s": 7, "cmap": "viridis", "vmax": 2.5, "linewidths": 0}
     figure.colorbar(axes[0].scatter(*X.T, **dots), ax=axes, label="Mahalanobis distance in X", pad=0.01)
     axes[0].set_title("Target rows X")
@@ -30,7 +31,7 @@ def charts(results: Results) -> Figure:
     for ax in axes[1:]:
         ax.scatter(*reference.T, c="0.75", s=7, linewidths=0)
     for ax, title, weight in ((axes[2], "MMD alone", 0), (axes[3], "MMD and HSIC", None)):
-        Z = pcfast.ChartMap(reference, start="random", hsic_weight=weight, max_iter=200).fit_transform(X)
+        Z = pcfast.ChartMap(reference, hsic_weight=weight, **CHART_SETTINGS).fit_transform(X)
         ax.scatter(*Z.T, **dots)
         ax.set_title(title)
         ax.set_xlabel(f"MMD² {pcfast.mmd2(Z, reference):.4f}, HSIC {pcfast.hsic(X, Z, normalize=True):.2f}")
