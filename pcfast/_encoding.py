@@ -33,7 +33,7 @@ def _field_names(kind: type) -> list[str]:
 
 
 class Encoder:
-    """Turns values into JSON in which every container is tagged, so that no user's text can pass for a tag."""
+    """Turns values into JSON. Every container is tagged, so no user's text can pass for a tag."""
 
     def __init__(self) -> None:
         self.arrays: list[Array] = []

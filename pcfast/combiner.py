@@ -151,7 +151,7 @@ class PredictorCombiner(BaseEstimator):
             "own_columns_": column_labels(references),
         }
         replace_fitted_state(self, state)
-        vars(self).pop("_spare_charts", None)
+        self.__dict__.pop("_spare_charts", None)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Array:
@@ -162,13 +162,13 @@ class PredictorCombiner(BaseEstimator):
         """Improved scores for new rows, with no refit. Pass `references` if the fit had them."""
         rows = rows_like_fitted(self, X)
         given = _in_row_order(X, len(rows), scores=scores, references=references)
-        scores = _initial_scores(self.predictor_, given["scores"], rows, vars(self))
+        scores = _initial_scores(self.predictor_, given["scores"], rows, self.__dict__)
         names = None if self.own_columns_ is None else list(self.own_columns_)
         own = _own_outputs(match_labels("references", given["references"], "columns", names, "the fit"))
         n_own = sum(domain == OWN for domain, _, _ in self.widths_)
         if len(own) != n_own:
             raise ValueError(f"references has {len(own)} column(s), but the fit had {n_own}.")
-        outputs = self._evaluate(self.domains_, self.charts_, rows, vars(self))
+        outputs = self._evaluate(self.domains_, self.charts_, rows, self.__dict__)
         for key, block in outputs.items():
             check_width(f"Reference {key[2]!r} of domain {key[0]!r}", block, self.widths_[key])
         return self.result_.predict(scores, _side_by_side(outputs | own), rows, n_threads=self.n_threads)
@@ -240,9 +240,9 @@ class PredictorCombiner(BaseEstimator):
             joblib.delayed(domains[label].evaluate)(label, charts[label], rows, columns) for label in domains
         ]
         return {
-            (label, *key): block
+            (label, chart, name): block
             for label, outputs in zip(domains, self._run("Calling references", jobs), strict=True)
-            for key, block in outputs.items()
+            for (chart, name), block in outputs.items()
         }
 
     def _run(self, description: str, jobs: list[Any]) -> list[Any]:

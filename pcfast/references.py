@@ -156,7 +156,7 @@ class ReferenceDomain:
         if self.cache is None:
             return call_black_box
         memory = self.cache if isinstance(self.cache, joblib.Memory) else joblib.Memory(self.cache, verbose=0)
-        # Two domains may well have the same names and be given the same rows, so the key holds the sample too.
+        # Two domains may have the same names and be given the same rows, so the key holds the sample too.
         sample = joblib.hash(as_rows("X", self.X[:_KEY_ROWS]))
         return partial(memory.cache(_cached_call, ignore=["box"]), sample)
 

@@ -45,9 +45,9 @@ _DAMAGE = (
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator or a `combine` result to exactly `path`. A failure leaves an earlier file whole.
+    """Write a fitted estimator or a `combine` result to exactly `path`.
 
-    Black boxes are not stored: pass them again to `load`.
+    A failure leaves an earlier file whole. Black boxes are not stored: pass them again to `load`.
     """
     if type(model) not in _MODELS:
         kinds = ", ".join(kind.__name__ for kind in _MODELS)
@@ -158,7 +158,7 @@ def _with_black_boxes(label: Hashable, saved: ReferenceDomain, given: Any) -> Re
     predictors = given.predictors if is_domain else by_name(given)
     if set(predictors) != set(saved.predictors):
         raise ValueError(
-            f"Domain {label!r} has predictors {list(predictors)}, but was saved with {list(saved.predictors)}."
+            f"Domain {label!r} has predictors {list(predictors)}, not the saved {list(saved.predictors)}."
         )
     in_saved_order = {name: predictors[name] for name in saved.predictors}
     return replace(given if is_domain else saved, name=saved.name, predictors=in_saved_order)

@@ -61,6 +61,9 @@ class ChartMap(TransformerMixin, BaseEstimator):
         The two kernels' gammas.
     """
 
+    chart_: Chart
+    n_features_in_: int
+
     def __init__(
         self,
         X_reference: Any,
@@ -101,7 +104,7 @@ class ChartMap(TransformerMixin, BaseEstimator):
     @classmethod
     def paper(cls, X_reference: Any, **overrides: Any) -> Self:
         """The paper's literal settings: Eq. 16 on all rows with the raw trace, no affine part, plain CG."""
-        settings = PAPER | {"max_iter": 100, "max_rows": None, "early_stopping": False}
+        settings: dict[str, Any] = PAPER | {"max_iter": 100, "max_rows": None, "early_stopping": False}
         return cls(X_reference, **(settings | overrides))
 
     def fit(self, X: Any, y: Any = None, *, correspondences: Any = None) -> Self:
@@ -172,9 +175,6 @@ class ChartMap(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
-
-    chart_: Chart
-    n_features_in_: int
 
 
 def fitted_state(outcome: Outcome, start: str, target: Frame, reference: Frame) -> dict[str, Any]:
