@@ -17,7 +17,7 @@ from .encoding import Encoder, Rows
 from .experts import Expert, Outcome
 from .heads import ClassHead
 from .labels import Labels
-from .model import AutoModel, KernelTerm, SparseTerm, dictionary, map_threads
+from .model import AutoModel, Dictionary, KernelTerm, SparseTerm, map_threads
 from .score_target import ScoreTarget
 from .smoothing import GaussianProcess, select_columns, smooth_over_pool
 from .views import View, plan_views
@@ -51,7 +51,7 @@ class _Shared:
     table: Array
     n_pool: int
     kernels: list[_Kernel]
-    dictionaries: list[tuple[Array, bool]]
+    dictionaries: list[Dictionary]
 
 
 def fit_auto(
@@ -142,7 +142,9 @@ def _share(
     kernels = map_threads(prepare, zip(views, rng.spawn(len(views)), strict=True), n_threads)
     own_columns = np.r_[own, features] if task == "classification" else features
     dictionaries = [
-        (columns, flag) for columns, flag in ((own_columns, False), (references, True)) if len(columns)
+        Dictionary.fit(table[is_labelled], columns, uses_references)
+        for columns, uses_references in ((own_columns, False), (references, True))
+        if len(columns)
     ]
     return _Shared(table, len(pool), kernels, dictionaries)
 
@@ -155,14 +157,11 @@ def _pose(
     can_judge = len(fresh) >= MIN_LABELS and labels.fresh().vary
     pool_scores = scores[: shared.n_pool]
     if task == "classification":
-        n_classes = max(scores.shape[1], 2)
-        sum_to_one = scores.shape[1] == 1 or np.allclose(scores.sum(axis=1), 1, atol=1e-2)
-        by_class = ClassHead(bool(sum_to_one and scores.min() >= 0 and scores.max() <= 1), n_classes)
-        if not by_class.from_probabilities:
-            by_class = replace(by_class, factor=float(2 / (by_class.logits(pool_scores).std() or 1)))
-        if not can_judge:
-            return Outcome(by_class, {}, np.zeros(n_classes))
-        n_checked = min(len(fresh), MAX_CHECKED, _MAX_CHECKED_CELLS // n_classes)
+        by_class = ClassHead.for_scores(scores)
+        # Labels that the scores never miss can show no gain, only breed overconfidence.
+        if not can_judge or (by_class.initial(scores[fresh]).argmax(axis=1) == labels.fresh().values).all():
+            return Outcome(by_class, {}, np.zeros(by_class.n_sums))
+        n_checked = min(len(fresh), MAX_CHECKED, _MAX_CHECKED_CELLS // by_class.n_sums)
         return ClassTarget(by_class, labels.values.astype(np.intp), scores[fresh], pool_scores, n_checked)
 
     if not labels.vary or (labels.pairs is not None and not can_judge):
@@ -212,27 +211,27 @@ def _fit_batch(
     with blas_threads(1):
         for source, fits in enumerate(map_threads(regress, shared.kernels, n_threads)):
             view = shared.kernels[source].view
-            flag = view.uses_references
+            uses = view.uses_references, view.uses_scores
             for target, *by_level in zip(targets, *fits[:2], strict=True):
-                target.level_experts += [Expert(source, flag, fit) for fit in by_level]
+                target.level_experts += [Expert(source, *uses, fit) for fit in by_level]
             for target, residual, *replacements in zip(scored, *fits[2:], strict=True):
-                target.value_experts.append(Expert(source, flag, residual))
+                target.value_experts.append(Expert(source, *uses, residual))
                 if not view.uses_scores:
                     target.blind_estimates.append(replacements[0].held_out[:, 0])
                 for fit in replacements:
-                    target.add_replacement(Expert(source, flag, fit))
+                    target.add_replacement(Expert(source, *uses, fit))
 
-        for source, (columns, flag) in enumerate(shared.dictionaries, len(shared.kernels)):
-            design = dictionary(shared.table[labelled[:n_fresh]], columns)
+        for source, dictionary in enumerate(shared.dictionaries, len(shared.kernels)):
+            design = dictionary(shared.table[labelled[:n_fresh]])
             if scored:
                 residuals = np.hstack([target.residual for target in scored])
                 fit = select_columns(design, residuals, np.column_stack([t.own for t in scored]), n_checked)
                 for target, part in zip(scored, fit.split([1] * len(scored)), strict=True):
-                    target.value_experts.append(Expert(source, flag, part))
+                    target.value_experts.append(Expert(source, dictionary.uses_references, False, part))
             residuals = np.hstack([target.level_residual for target in targets])
             fit = select_columns(design, residuals, np.zeros_like(residuals), n_checked)
             for target, part in zip(targets, fit.split([t.outcome.shape[1] for t in targets]), strict=True):
-                target.level_experts.append(Expert(source, flag, part))
+                target.level_experts.append(Expert(source, dictionary.uses_references, False, part))
         return {column: target.fit(seed) for column, target in batch.items()}
 
 
@@ -258,8 +257,6 @@ def _assemble(encoder: Encoder, shared: _Shared, outcomes: Sequence[Outcome]) ->
                 KernelTerm(kernel.view, kernel.basis.landmarks, kernel.basis.factor @ coefficients, outputs)
             )
         else:
-            terms.append(
-                SparseTerm(shared.dictionaries[source - len(shared.kernels)][0], coefficients, outputs)
-            )
+            terms.append(SparseTerm(shared.dictionaries[source - len(shared.kernels)], coefficients, outputs))
     intercept = np.concatenate([outcome.intercept for outcome in outcomes])
     return AutoModel(encoder, tuple(terms), intercept, tuple(outcome.head for outcome in outcomes))

@@ -11,6 +11,8 @@ from .encoding import Scaler, fences
 from .evidence import standard_error
 from .heads import ScoreHead, fit_slope
 
+_CLOSE_ERROR = 0.25  # of the labels' variance
+
 
 def unchanged(column: int, scaler: Scaler) -> ScoreHead:
     """The head that returns the initial scores."""
@@ -47,10 +49,11 @@ class Calibration:
         leverage = np.minimum(1 / len(values) + centred**2 / (centred @ centred + 1e-12), 0.99)
         refitted = ((values - intercept - slope * standard) / (1 - leverage)) ** 2
         kept = np.clip(values - (scores - offset) / scale, -1e6, 1e6) ** 2
-        is_close = kept.mean() < 3 * refitted.mean() + 1e-12
-        is_other_scale = not (is_close and slope > 0 and scaler.factor[column] > 0)
         certainty = (kept - refitted).mean() / (standard_error(kept - refitted, 1) + 1e-12)
-        need = 1.0 if is_other_scale else float(np.clip(certainty / 2, 0, 1))
+        # A few large labels can make the line look much better by chance, so doubt widens the margin.
+        is_close = kept.mean() < max((3 if certainty > 3 else 10) * refitted.mean(), _CLOSE_ERROR)
+        is_other_scale = not (is_close and slope > 0 and scaler.factor[column] > 0)
+        need = 1.0 if is_other_scale else float(np.clip(certainty / 2 - 0.25, 0, 1))
         head = ScoreHead(column, intercept, slope, offset, scale)
         return cls(head, unchanged(column, scaler), need, is_other_scale)
 

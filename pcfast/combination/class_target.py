@@ -10,7 +10,7 @@ from .._validation import Array
 from .evidence import ClassJudge, blend, weigh_candidates
 from .experts import Expert, Outcome, weighted_sum, without_references
 from .heads import ClassHead
-from .stacking import probabilities, stack_logits
+from .stacking import stack_logits
 
 # Shares of the initial and the corrected probabilities. The first changes nothing.
 _MIXES = np.array([(4 - share, share) for share in range(5)]) / 4
@@ -25,15 +25,16 @@ class ClassTarget:
     def __init__(
         self, head: ClassHead, classes: Array, fresh_scores: Array, pool_scores: Array, n_checked: int
     ) -> None:
-        logits = head.logits(fresh_scores)
         self.outcome = np.eye(head.n_sums)[classes]
-        self.n_checked, self.logits = n_checked, logits[:n_checked]
-        self.judge = ClassJudge(classes[:n_checked])
-        weight = max(stack_logits(self.logits, [], 0.0, self.outcome[:n_checked])[0], 1e-3)
-        self.head = replace(head, initial_weight=weight)
-        self.initial = probabilities(weight * self.logits)
-        self.pool_levels = probabilities(weight * head.logits(pool_scores))
-        self.level_residual = self.outcome[: len(logits)] - probabilities(weight * logits)
+        truth = self.outcome[:n_checked]
+        if head.factor is not None:
+            temperature = stack_logits(head.logits(fresh_scores[:n_checked]), [], 0.0, truth)[0]
+            head = replace(head, factor=head.factor * max(temperature, 1e-3))
+        initial = head.initial(fresh_scores)
+        self.head, self.n_checked, self.judge = head, n_checked, ClassJudge(classes[:n_checked])
+        self.initial, self.logits = initial[:n_checked], head.logits(fresh_scores[:n_checked])
+        self.pool_levels = head.initial(pool_scores)
+        self.level_residual = self.outcome[: len(initial)] - initial
         self.level_experts: list[Expert] = []
 
     def fit(self, seed: int) -> Outcome:

@@ -11,6 +11,7 @@ from .._validation import Array
 MAX_PLAIN_FEATURES = 128
 N_AXES = 64
 _KRYLOV_BLOCKS = 6
+_BEND = 8.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,30 @@ class Scaler:
         return scaled
 
 
+@dataclass(frozen=True)
+class FeatureScaler:
+    """A `Scaler` that also pulls in long tails, as a logarithm would, lest they dominate distances."""
+
+    first: Scaler
+    median: Array
+    bend: Array
+    second: Scaler
+
+    @classmethod
+    def fit(cls, values: Array) -> FeatureScaler:
+        first = Scaler.fit(values)
+        standard = first(values)
+        lower, median, upper = np.sort(standard, axis=0)[[len(values) * k // 4 for k in (1, 2, 3)]]
+        # How far the variance exceeds what the quartiles of a Gaussian would give. Counts that are mostly
+        # one value have no quartile range, and stay as they are.
+        excess = np.where(upper > lower, 1.35 / np.maximum(upper - lower, 0.01) - 1.2, 0)
+        bend = np.maximum(_BEND * excess, 1e-3).astype(values.dtype)
+        return cls(first, median, bend, Scaler.fit(np.arcsinh((standard - median) * bend)))
+
+    def __call__(self, values: Array) -> Array:
+        return self.second(np.arcsinh((self.first(values) - self.median) * self.bend))
+
+
 def principal_axes(centred: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Up to `count` leading axes, as columns, and the standard deviation along each."""
     span = None
@@ -89,13 +114,13 @@ class Encoder:
 
     scores: Scaler
     references: Scaler
-    features: Scaler
+    features: FeatureScaler
     axes: Array | None
 
     @classmethod
     def fit(cls, rows: Rows, rng: np.random.Generator) -> Encoder:
-        features, axes = Scaler.fit(rows.features), None
-        if rows.features.shape[1] > MAX_PLAIN_FEATURES and features.factor.any():
+        features, axes = FeatureScaler.fit(rows.features), None
+        if rows.features.shape[1] > MAX_PLAIN_FEATURES and features.first.factor.any():
             axes = principal_axes(features(rows.features), N_AXES, rng)[0].astype(rows.features.dtype)
         return cls(Scaler.fit(rows.scores), Scaler.fit(rows.references), features, axes)
 

@@ -11,8 +11,8 @@ from .._validation import Array
 from .smoothing import folds_of
 
 # With few labels the standard error is itself unreliable, so both guards tighten as the labels get fewer.
-_TOLL_ROWS = 22  # a change must clear _TOLL_ROWS / labels standard errors
-_TRUSTED_ROWS = 60  # below this, only a part of any change is made
+_TOLL_ROWS = 15  # a change must clear _TOLL_ROWS / labels standard errors
+_TRUSTED_ROWS = 80  # below this, only a part of any change is made
 N_RESAMPLES = 64
 _MAX_PAIRS = 100_000
 
@@ -39,7 +39,8 @@ class PairJudge:
         """All untied pairs, or for many rows, which come in random order, each row with its next few."""
         n_rows = len(values)
         if n_rows**2 <= 2 * _MAX_PAIRS:
-            return cls(*np.nonzero(values[:, None] > values))
+            higher, lower = np.nonzero(values[:, None] > values)
+            return cls(higher, lower)
         first = np.tile(np.arange(n_rows), _MAX_PAIRS // n_rows)
         second = (first + 1 + np.arange(len(first)) // n_rows) % n_rows
         above, below = values[first] > values[second], values[first] < values[second]

@@ -19,6 +19,7 @@ class Expert:
 
     source: int
     uses_references: bool
+    uses_scores: bool
     fit: Regression
 
 

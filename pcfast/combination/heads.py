@@ -112,25 +112,38 @@ class ScoreHead:
 
 @dataclass(frozen=True)
 class ClassHead:
-    """Class probabilities: a mix of the initial ones, at a fitted temperature, and corrected ones."""
+    """Class probabilities: a mix of the initial ones and corrected ones. `sums` has one column a class.
 
-    from_probabilities: bool
+    A single column of scores belongs to the second of two classes. Scores that are not probabilities become
+    logits by `factor`.
+    """
+
     n_sums: int
-    factor: float = 1.0
-    initial_weight: float = 1.0
+    factor: float | None
     corrected_weight: float = 1.0
     mix: tuple[float, ...] = (1.0, 0.0)
 
+    @classmethod
+    def for_scores(cls, scores: Array) -> ClassHead:
+        """The head that changes no decision."""
+        n_classes = max(scores.shape[1], 2)
+        sum_to_one = scores.shape[1] == 1 or np.allclose(scores.sum(axis=1), 1, atol=1e-2)
+        if sum_to_one and scores.min() >= 0 and scores.max() <= 1:
+            return cls(n_classes, None)
+        return cls(n_classes, 2 / (float(np.abs(cls(n_classes, 1.0).logits(scores)).mean()) or 1))
+
     def logits(self, scores: Array) -> Array:
-        """The class scores as centred logits. A single column scores the second of two classes."""
+        if self.factor is None:
+            return np.log(self.initial(scores) + 0.01 / self.n_sums)
         if scores.shape[1] == 1:
-            scores = np.hstack([1 - scores if self.from_probabilities else np.zeros_like(scores), scores])
-        if self.from_probabilities:
-            scores = np.log(np.maximum(scores, 0) + 1e-3)
+            scores = np.hstack([np.zeros_like(scores), scores])
         return self.factor * (scores - scores.mean(axis=1, keepdims=True))
 
+    def initial(self, scores: Array) -> Array:
+        if self.factor is not None:
+            return probabilities(self.logits(scores))
+        return np.clip(np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores, 0, 1)
+
     def __call__(self, scores: Array, sums: Array) -> Array:
-        logits = self.logits(scores)
-        chance = self.mix[0] * probabilities(self.initial_weight * logits)
-        chance += self.mix[1] * probabilities(self.corrected_weight * logits + sums)
-        return chance[:, -scores.shape[1] :]
+        corrected = probabilities(self.corrected_weight * self.logits(scores) + sums)
+        return (self.mix[0] * self.initial(scores) + self.mix[1] * corrected)[:, -scores.shape[1] :]

@@ -88,10 +88,8 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
     if pairs is not None:
         if task != "ranking":
             raise ValueError(f"pairs only give an order, but task is {task!r}. Pass y instead.")
-        if n_targets > 1 and isinstance(pairs, list | tuple) and len(pairs) and np.ndim(pairs[0]) == 2:
-            lists = list(pairs)
-        else:
-            lists = [pairs]
+        items = pairs if isinstance(pairs, list | tuple) or np.ndim(pairs) == 3 else []
+        lists = list(items) if len(items) and np.ndim(items[0]) == 2 else [pairs]
         if len(lists) != n_targets:
             raise ValueError(f"pairs must be a list of {n_targets} arrays, one for each column of scores.")
         return [

@@ -35,10 +35,24 @@ def map_threads(work: Callable[[Item], Value], items: Iterable[Item], n_threads:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def dictionary(table: Array, columns: Array) -> Array:
-    """The design of the sparse regressions: some columns of the table, and their squares."""
-    chosen = table[:, columns]
-    return np.hstack([chosen, chosen**2 / 2])
+@dataclass(frozen=True)
+class Dictionary:
+    """The design of a sparse regression: table columns and their squares, within the labelled range."""
+
+    columns: Array
+    low: Array
+    high: Array
+    uses_references: bool
+
+    @classmethod
+    def fit(cls, labelled: Array, columns: Array, uses_references: bool) -> Dictionary:
+        return cls(
+            columns, labelled[:, columns].min(axis=0), labelled[:, columns].max(axis=0), uses_references
+        )
+
+    def __call__(self, table: Array) -> Array:
+        chosen = np.clip(table[:, self.columns], self.low, self.high)
+        return np.hstack([chosen, chosen**2 / 2])
 
 
 @dataclass(frozen=True)
@@ -57,14 +71,14 @@ class KernelTerm:
 
 @dataclass(frozen=True)
 class SparseTerm:
-    """Adds dictionary(table, columns) @ coefficients to the sums numbered `outputs`."""
+    """Adds dictionary(table) @ coefficients to the sums numbered `outputs`."""
 
-    columns: Array
+    dictionary: Dictionary
     coefficients: Array
     outputs: Array
 
     def __call__(self, table: Array) -> Array:
-        return dictionary(table, self.columns) @ self.coefficients
+        return self.dictionary(table) @ self.coefficients
 
 
 @dataclass(frozen=True)

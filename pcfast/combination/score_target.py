@@ -11,7 +11,7 @@ from .calibration import Calibration
 from .encoding import fences
 from .evidence import PairJudge, blend, weigh_candidates
 from .experts import Expert, Outcome, weighted_sum, without_references
-from .heads import Levels, ScoreHead, assign_levels, fit_slope
+from .heads import Levels, ScoreHead, assign_levels
 from .smoothing import Regression
 from .stacking import probabilities, stack_linear, stack_logits
 
@@ -82,12 +82,7 @@ class ScoreTarget:
         if roughness is not None:
             by_value = [e for e in by_value if _opposes(e.fit.held_out[:, 0], roughness)]
             if self.minds_error:
-                steps = [e.fit.held_out @ self.levels.values for e in by_level]
-                by_level = [
-                    e
-                    for e, step in zip(by_level, steps, strict=True)
-                    if _opposes(self._new_part(step), roughness)
-                ]
+                by_value, by_level = ([e for e in kind if not e.uses_scores] for kind in (by_value, by_level))
             need = float(self.calibration.is_other_scale)
 
         head, outcome, with_all = self._fit(by_value, by_level, seed)
@@ -98,10 +93,6 @@ class ScoreTarget:
         need = 1 - (1 - need) * head.initial_share if self.has_scale else 0.0
         outcome = replace(outcome, head=self.calibration.rescaled(head, need))
         return outcome.judged(self.judge, self.own[: self.n_checked], with_all, without)
-
-    def _new_part(self, estimate: Array) -> Array:
-        """`estimate` without what a line in the initial score explains."""
-        return estimate - fit_slope(self.initial, estimate) * self.initial
 
     def _memorised_part(self) -> Array | None:
         """What the scores know beyond the other inputs, if they seem to have been trained on these labels.
@@ -114,7 +105,10 @@ class ScoreTarget:
         roughness = self.initial - np.mean(self.blind_estimates, axis=0)
         roughness -= roughness.mean()
         agreement = roughness * self.residual[: self.n_checked, 0]
-        return roughness if agreement.sum() > _MEMORISED_Z * np.linalg.norm(agreement) else None
+        if agreement.sum() <= _MEMORISED_Z * np.linalg.norm(agreement):
+            return None
+        centred = self.initial - self.initial.mean()  # a change along the scores themselves is only a scale
+        return roughness - centred * (centred @ roughness) / (centred @ centred + 1e-12)
 
     def _fit(
         self, by_value: list[Expert], by_level: list[Expert], seed: int

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 
 from .._validation import Array
@@ -84,8 +85,8 @@ def smooth_over_pool(pool: Array, checked: Array, responses: Sequence[Array]) ->
     """The part of each response that the kernel features of the `pool` rows can predict."""
     means = [response.mean(axis=0) for response in responses]
     products = _products(pool, [response - mean for response, mean in zip(responses, means, strict=True)])
-    inverse = np.linalg.inv(pool.T @ pool + np.eye(pool.shape[1]))
-    weights = [inverse @ product for product in products]
+    factor = cho_factor(pool.T @ pool + np.eye(pool.shape[1]), check_finite=False)
+    weights = [cho_solve(factor, product, check_finite=False) for product in products]
     return [Regression(checked @ w + mean, w, mean) for w, mean in zip(weights, means, strict=True)]
 
 

@@ -11,10 +11,11 @@ from scipy.optimize import nnls
 from .._validation import Array
 from .smoothing import folds_of
 
-# The prior on each weight, in rows' worth of evidence: ridge spreads weight over experts that agree,
-# and lasso keeps an expert at exactly 0 until it has shown something.
-RIDGE = 15.0
-LASSO = 1.0
+# The prior on each weight: ridge spreads weight over experts that agree, and lasso keeps an expert at
+# exactly 0 until it has shown something.
+RIDGE = 15.0  # in rows
+LINEAR_LASSO = 0.5  # in standard errors
+LOGIT_LASSO = 1.0
 _SMALLEST_VOTE = 0.02  # votes are scaled to a common size, but an empty one is not blown up
 
 
@@ -30,6 +31,17 @@ def _minimise(hessian: Array, pull: Array) -> Array:
     return nnls(factor, lapack.dtrtrs(factor, pull, trans=1)[0], maxiter=50 * len(pull))[0]
 
 
+def _leave_out(hessian: Array, pull: Array, weights: Array, own_hessian: Array, own_pull: Array) -> Array:
+    """The weights that a fit would have found without one fold, whose own terms are given.
+
+    A fold pulls on the weights twice: as rows to predict, and through the other rows' held-out predictions,
+    which used its labels. Kernels are symmetric, so this echo equals the first pull for an expert that
+    learns from labels, and is 0 for one that does not. Half of it is removed for all.
+    """
+    echo = (own_pull - own_hessian @ weights) / 2
+    return _minimise(hessian - own_hessian, pull - own_pull - echo)
+
+
 def stack_linear(steps: Sequence[Array], residual: Array) -> tuple[Array, Array]:
     """Weights for the `steps` that together predict `residual`, and the cross-validated prediction."""
     if not steps:
@@ -38,12 +50,13 @@ def stack_linear(steps: Sequence[Array], residual: Array) -> tuple[Array, Array]
     scale = max(float(residual.std()), 1e-6)
     design, target = experts / scale, residual / scale
     hessian = design.T @ design + RIDGE * np.eye(design.shape[1])
-    pull = design.T @ target - LASSO * np.sqrt((design**2).mean(axis=0))
-    held_out = np.empty_like(residual)
+    pull = design.T @ target - LINEAR_LASSO * np.linalg.norm(design, axis=0)
+    weights, held_out = _minimise(hessian, pull), np.empty_like(residual)
     for fold in folds_of(len(residual)):
         part = design[fold]
-        held_out[fold] = experts[fold] @ _minimise(hessian - part.T @ part, pull - part.T @ target[fold])
-    return _minimise(hessian, pull), held_out
+        without = _leave_out(hessian, pull, weights, part.T @ part, part.T @ target[fold])
+        held_out[fold] = experts[fold] @ without
+    return weights, held_out
 
 
 def stack_logits(
@@ -60,7 +73,7 @@ def stack_logits(
     n_experts = experts.shape[2]
     start = np.eye(n_experts)[0]
     ridge = RIDGE * (1 - start / 2)
-    lasso = LASSO * (1 - start)
+    lasso = LOGIT_LASSO * (1 - start)
 
     def loss(weights: Array) -> float:
         chosen = (probabilities(offset + experts @ weights) * outcome).sum(axis=1)
@@ -88,7 +101,6 @@ def stack_logits(
     # One Newton step from the solution gives each fold's own weights.
     held_out = np.empty_like(outcome)
     for fold in folds_of(len(outcome)):
-        own_hessian, own_pull = quadratic(weights, fold)
-        without = _minimise(hessian - own_hessian, pull - own_pull)
+        without = _leave_out(hessian, pull, weights, *quadratic(weights, fold))
         held_out[fold] = probabilities(offset + experts[fold] @ without)
     return float(weights[0]), weights[1:] / scale[1:], held_out
