@@ -19,7 +19,7 @@ from .heads import ClassHead
 from .labels import Labels
 from .model import AutoModel, Dictionary, KernelTerm, SparseTerm, map_threads
 from .score_target import ScoreTarget
-from .smoothing import GaussianProcess, select_columns, smooth_over_pool
+from .smoothing import GaussianProcess, Regression, select_columns, smooth_over_pool
 from .views import View, plan_views
 
 MIN_LABELS = 10
@@ -80,7 +80,7 @@ def fit_auto(
     sample, scores = rows.take(used[:n_pool]), rows.scores[used]
 
     with blas_threads(n_threads):
-        encoder = Encoder.fit(sample, rng)
+        encoder = Encoder.fit(rows.scores, sample, rng)
         table = np.vstack(
             [encoder(rows.take(part)) for part in np.split(used, range(n_pool, len(used), n_pool))]
         )
@@ -177,9 +177,14 @@ def _pose(
         position[fresh] = np.arange(len(fresh))
         pairs = position[labels.pairs]
     own = shared.table[:, column]
-    return ScoreTarget(
+    target = ScoreTarget(
         line, labels.values, own[fresh], own[: shared.n_pool], n_checked, pairs, task == "regression"
     )
+    if scores.shape[1] > 1:  # every view of the other columns also holds this one
+        others = np.delete(shared.table[fresh[:n_checked], : scores.shape[1]], column, axis=1)
+        process = GaussianProcess(others / np.sqrt(16 * others.shape[1]), n_checked)
+        target.blind_estimates.append(process.fit([target.values[:n_checked, None]])[0].held_out[:, 0])
+    return target
 
 
 def _fit_batch(
@@ -190,7 +195,8 @@ def _fit_batch(
     scored = [target for target in targets if isinstance(target, ScoreTarget)]
     n_fresh, n_checked = len(targets[0].level_residual), min(target.n_checked for target in targets)
 
-    def regress(kernel: _Kernel) -> tuple[list, ...]:
+    def regress(kernel: _Kernel) -> tuple[list[Regression], ...]:
+        """For each target: levels from labels and from the pool, then residuals, labels and pool scores."""
         features = kernel.basis.transform(kernel.points[labelled], n_threads=1)
         on_all = GaussianProcess(features, n_checked)
         pool = kernel.basis.transform(kernel.points[: shared.n_pool], n_threads=1)[:, :POOL_RANK]

@@ -118,11 +118,12 @@ class Encoder:
     axes: Array | None
 
     @classmethod
-    def fit(cls, rows: Rows, rng: np.random.Generator) -> Encoder:
+    def fit(cls, scores: Array, rows: Rows, rng: np.random.Generator) -> Encoder:
+        """From a sample of the rows, but all the scores: the sample could miss their few non-zeros."""
         features, axes = FeatureScaler.fit(rows.features), None
         if rows.features.shape[1] > MAX_PLAIN_FEATURES and features.first.factor.any():
             axes = principal_axes(features(rows.features), N_AXES, rng)[0].astype(rows.features.dtype)
-        return cls(Scaler.fit(rows.scores), Scaler.fit(rows.references), features, axes)
+        return cls(Scaler.fit(scores), Scaler.fit(rows.references), features, axes)
 
     def __call__(self, rows: Rows) -> Array:
         features = self.features(rows.features)

@@ -30,6 +30,12 @@ def _opposes(step: Array, direction: Array) -> bool:
     )
 
 
+def _without_tails(values: Array) -> Array:
+    centred = values - np.median(values)
+    limit = 2 * np.median(np.abs(centred))
+    return np.clip(centred, -limit, limit)
+
+
 class ScoreTarget:
     """Collects experts on the label's value and on its level, then weighs them.
 
@@ -67,7 +73,7 @@ class ScoreTarget:
         self.pool_levels = probabilities(self.levels.log_likelihood(pool_scores) + self.levels.log_prior)
         self.value_experts: list[Expert] = []
         self.level_experts: list[Expert] = []
-        self.blind_estimates: list[Array] = []
+        self.blind_estimates: list[Array] = []  # held-out estimates of the label that do not see the score
 
     def add_replacement(self, expert: Expert) -> None:
         """Add a prediction of the label itself, as the step that leads to it from the initial score."""
@@ -104,8 +110,10 @@ class ScoreTarget:
             return None
         roughness = self.initial - np.mean(self.blind_estimates, axis=0)
         roughness -= roughness.mean()
-        agreement = roughness * self.residual[: self.n_checked, 0]
-        if agreement.sum() <= _MEMORISED_Z * np.linalg.norm(agreement):
+        residual = self.residual[: self.n_checked, 0]
+        # Long tails can hide the pattern, so it is also sought without them.
+        agreements = roughness * residual, _without_tails(roughness) * _without_tails(residual)
+        if all(each.sum() <= _MEMORISED_Z * np.linalg.norm(each) for each in agreements):
             return None
         centred = self.initial - self.initial.mean()  # a change along the scores themselves is only a scale
         return roughness - centred * (centred @ roughness) / (centred @ centred + 1e-12)
