@@ -8,6 +8,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `pcfast.mmd2` does not wait for scikit-learn.
+# __init__.pyi repeats the names for type checkers and editors.
 _MODULES = {
     "mmd2": "kernels.mmd",
     "mmd2_and_grad": "kernels.mmd",
@@ -32,10 +33,13 @@ _MODULES = {
     "load": "storage",
     "show_config": "config",
 }
+_EXTRAS = ("dask", "plot", "torch")
 __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _EXTRAS:
+        return importlib.import_module(f"pcfast.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'pcfast' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"pcfast.{_MODULES[name]}"), name)

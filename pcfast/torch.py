@@ -1,0 +1,193 @@
+"""MMD² and HSIC as PyTorch losses on the CPU. The forward pass also computes the gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NoReturn
+
+from ._extras import needs_extra
+from ._validation import Array
+from .kernels.bandwidth import Gamma
+from .kernels.hsic import hsic_terms
+from .kernels.mmd import mmd_terms
+
+with needs_extra("torch"):
+    import torch
+    from torch import Tensor
+
+__all__ = ["HSICLoss", "MMDLoss", "hsic", "mmd2"]
+
+_Terms = Callable[..., tuple[float, list[Array]]]
+
+
+def mmd2(
+    X: Tensor | Array,
+    Y: Tensor | Array,
+    *,
+    gamma: Gamma | Tensor = "mean",
+    unbiased: bool = False,
+    weights_x: Any = None,
+    weights_y: Any = None,
+    length_scale: Any = None,
+    n_threads: int | None = None,
+) -> Tensor:
+    """`pcfast.mmd2` as a scalar tensor, differentiable once by X and by Y.
+
+    The options are constants, and so is the number that a rule for `gamma` gives. `n_threads` defaults to
+    `torch.get_num_threads()`. float16 and bfloat16 are computed in float32, and give a float32 result.
+    """
+    options = {"gamma": gamma, "unbiased": unbiased, "length_scale": length_scale}
+    return _statistic(mmd_terms, X, Y, n_threads, weights_x=weights_x, weights_y=weights_y, **options)
+
+
+def hsic(
+    X: Tensor | Array,
+    Y: Tensor | Array,
+    *,
+    gamma_x: Gamma | Tensor = "mean",
+    gamma_y: Gamma | Tensor = "mean",
+    normalize: bool = False,
+    unbiased: bool = False,
+    weights: Any = None,
+    length_scale_x: Any = None,
+    length_scale_y: Any = None,
+    n_threads: int | None = None,
+) -> Tensor:
+    """`pcfast.hsic` as a scalar tensor, differentiable once by X and by Y. The rest is as in `mmd2`."""
+    options = {"gamma_x": gamma_x, "gamma_y": gamma_y, "normalize": normalize, "unbiased": unbiased}
+    scales = {"length_scale_x": length_scale_x, "length_scale_y": length_scale_y}
+    return _statistic(hsic_terms, X, Y, n_threads, weights=weights, **options, **scales)
+
+
+class _Loss(torch.nn.Module):
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._option_names = tuple(options)
+        for name, value in options.items():
+            setattr(self, name, value)
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._option_names}
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self._options().items() if value is not None)
+
+
+class MMDLoss(_Loss):
+    """`mmd2` as a module. Its options are attributes, which may be changed between calls."""
+
+    def __init__(
+        self,
+        *,
+        gamma: Gamma | Tensor = "mean",
+        unbiased: bool = False,
+        length_scale: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        super().__init__(gamma=gamma, unbiased=unbiased, length_scale=length_scale, n_threads=n_threads)
+
+    def forward(self, X: Tensor, Y: Tensor, *, weights_x: Any = None, weights_y: Any = None) -> Tensor:
+        return mmd2(X, Y, weights_x=weights_x, weights_y=weights_y, **self._options())
+
+
+class HSICLoss(_Loss):
+    """`hsic` as a module: lower it for independence, or lower its negative for dependence."""
+
+    def __init__(
+        self,
+        *,
+        gamma_x: Gamma | Tensor = "mean",
+        gamma_y: Gamma | Tensor = "mean",
+        normalize: bool = False,
+        unbiased: bool = False,
+        length_scale_x: Any = None,
+        length_scale_y: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        super().__init__(
+            gamma_x=gamma_x,
+            gamma_y=gamma_y,
+            normalize=normalize,
+            unbiased=unbiased,
+            length_scale_x=length_scale_x,
+            length_scale_y=length_scale_y,
+            n_threads=n_threads,
+        )
+
+    def forward(self, X: Tensor, Y: Tensor, *, weights: Any = None) -> Tensor:
+        return hsic(X, Y, weights=weights, **self._options())
+
+
+def _statistic(terms: _Terms, X: Any, Y: Any, n_threads: int | None, **options: Any) -> Tensor:
+    if torch.compiler.is_compiling():  # it would try to trace the NumPy code around the kernels
+        return torch.compiler.disable(_statistic)(terms, X, Y, n_threads, **options)
+    x, y = _as_numpy("X", X), _as_numpy("Y", Y)
+    constants = {name: _as_constant(name, value) for name, value in options.items()}
+    sides = tuple(side for side, sample in enumerate((X, Y)) if _wants_gradient(sample))
+    threads = torch.get_num_threads() if n_threads is None else n_threads
+    value, gradients = terms(x, y, n_threads=threads, gradients=sides, **constants)
+    dtypes = [sample.dtype for sample in (X, Y) if isinstance(sample, Tensor)]
+    dtype = reduce(torch.promote_types, dtypes, torch.float32)
+    return _Precomputed.apply(value, dtype, gradients, *((X, Y)[side] for side in sides))
+
+
+def _wants_gradient(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled()
+
+
+def _as_numpy(name: str, value: Any) -> Any:
+    """A view of a tensor's memory. Anything else is left to the NumPy functions' checks."""
+    if not isinstance(value, Tensor):
+        return value
+    if not value.is_cpu:
+        raise ValueError(
+            f"{name} is on the device {str(value.device)!r}, but pcfast computes on the CPU. "
+            f"Pass {name}.cpu(), through which gradients flow back."
+        )
+    if value.layout != torch.strided:
+        raise TypeError(f"{name} is sparse, and sparse input is not supported. Pass {name}.to_dense().")
+    if value.is_floating_point() and value.itemsize < 4:
+        value = value.detach().float()
+    return value.numpy(force=True)
+
+
+def _as_constant(name: str, value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_as_constant(name, entry).tolist() if isinstance(entry, Tensor) else entry for entry in value]
+    if _wants_gradient(value):
+        raise ValueError(f"{name} requires a gradient, but only X and Y get one. Pass {name}.detach().")
+    return _as_numpy(name, value)
+
+
+class _Precomputed(torch.autograd.Function):
+    """Ties a value, and its gradients by `samples`, into the graph."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, value: float, dtype: torch.dtype, gradients: list[Array], *samples: Tensor
+    ) -> Tensor:
+        ctx.save_for_backward(*samples, *map(torch.from_numpy, gradients))
+        return torch.tensor(value, dtype=dtype, device="cpu")
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        saved = ctx.saved_tensors
+        samples, gradients = saved[: len(saved) // 2], saved[len(saved) // 2 :]
+        if torch.is_grad_enabled():
+            gradients = [_LastDerivative.apply(gradient, *samples) for gradient in gradients]
+        return None, None, None, *(upstream * gradient for gradient in gradients)
+
+
+class _LastDerivative(torch.autograd.Function):
+    """Unlike `once_differentiable`, this also stops a gradient penalty from silently counting as constant."""
+
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor, *samples: Tensor) -> Tensor:
+        return gradient.view_as(gradient)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> NoReturn:
+        raise RuntimeError(
+            "pcfast.torch has no second derivatives: the gradient of mmd2 or hsic cannot be differentiated."
+        )
