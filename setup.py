@@ -16,6 +16,7 @@ from setuptools.errors import CompileError, LinkError
 CORE_FLAGS = [
     "-O3",
     "-g0",
+    "-fno-wrapv",
     "-fno-math-errno",
     "-fno-trapping-math",
     "-ffp-contract=fast",

@@ -20,13 +20,7 @@ static chart_block block_of(const pc_chart *c, pc_int index) {
 
 /* sum (m x n) += left (m x the block's rows, in row panels) @ right (the block's rows x n). */
 static void add_over_rows(real *sum, pc_int m, pc_int n, paneled left, paneled right, pc_int rows) {
-    const paneled out = panels_from(sum, 0, m);
-    for (pc_int c = 0; c < n; c += WIDTH)
-        for (pc_int top = 0; top < m; top += BAND)
-            for (pc_int i = 0; i < rows; i += WIDTH)
-                multiply(MIN(BAND, m - top), MIN(WIDTH, n - c), MIN(WIDTH, rows - i), 1,
-                         (strided){entry(left, top, i), WIDTH, 1}, row_major(entry(right, i, c), right.row),
-                         row_major(entry(out, top, c), WIDTH), 1);
+    apply_tile(panels_from(sum, 0, m), 1, right, left, m, NULL, (tile){0, n, 0, rows, 0});
 }
 
 /* Scratch: E'features, then E'E, both in column panels, then chunk x (padded landmarks + 1). */
@@ -61,20 +55,23 @@ static void chart_backward_task(const void *job, pc_int wave, pc_int index, void
     const chart_block b = block_of(c, index);
     const paneled force = panels_from((real *)scratch + b.rank * round_up(b.p, WIDTH), 0, b.padded);
     const paneled pulls = panels_from(force.at + c->chunk * b.padded, 0, b.rank);
-    const tile all = {0, b.rows, 0, b.count, 0};
     const unsigned mode = flush_subnormals();
     multiply(b.count, b.rows, b.p, 1, (strided){c->weights, b.p, 1}, b.features, force, 0);
     if (c->gram) multiply(b.count, b.rows, b.count, 1, (strided){c->gram_weights, b.count, 1}, b.e, force, 1);
     for (pc_int i = 0; i < b.rows; i += STRIP) {
+        vec sums[SPAN] = {0};
         real *to = entry(force, 0, i), *from = entry(b.e, 0, i);
         for (pc_int j = 0; j < b.count; j++, to += WIDTH, from += WIDTH)
-            UNROLL for (int v = 0; v < STRIP; v += LANES) AT(to + v) *= AT(from + v);
+            UNROLL for (int v = 0; v < SPAN; v++) sums[v] += AT(to + v * LANES) *= AT(from + v * LANES);
+        to = entry(pulls, 0, i), from = entry(b.z, 0, i);
+        for (pc_int k = 0; k < b.rank; k++, to += WIDTH, from += WIDTH)
+            UNROLL for (int v = 0; v < SPAN; v++) AT(to + v * LANES) = -sums[v] * AT(from + v * LANES);
     }
-    memset(pulls.at, 0, c->chunk * b.rank * sizeof(real));
-    for (pc_int j = 0; j < b.count; j += WIDTH)
-        multiply(c->triangular ? MIN(b.rank, j + WIDTH) : b.rank, b.rows, MIN(WIDTH, b.count - j), 1,
-                 (strided){panels_from(c->landmarks->panels, j, b.rank).at, WIDTH, 1}, below(force, j), pulls, 1);
-    subtract_own(pulls, 1, force, b.z, b.rank, all);
+    for (pc_int j = 0; j < b.count; j += WIDTH) {
+        const tile band = {0, b.rows, j, MIN(WIDTH, b.count - j), 0};
+        apply_tile(pulls, 1, below(force, j), panels_from(c->landmarks->panels, j, b.rank),
+                   c->triangular ? MIN(b.rank, j + band.nj) : b.rank, NULL, band);
+    }
     add_over_rows(scratch, b.rank, b.p, pulls, b.feature_columns, b.rows);
     restore_subnormals(mode);
 }

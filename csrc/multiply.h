@@ -43,29 +43,67 @@ INLINE void accumulate(vec sum[ROWS][SPAN], const int rows, const enum form form
     }
 }
 
-INLINE void multiply_rows(const int rows, const enum form form, pc_int depth, strided a, const real *b,
-                          pc_int b_row, const real *own, real factor, real *c, pc_int c_row, int add) {
+/* What the groups of rows in one strip of a product share. */
+typedef struct {
+    pc_int depth, a_row, a_column;
+    pc_int a_panel; /* if not 0, a is in panels along the depth */
+    const real *b;
+    pc_int b_row, c_row;
+    real factor;
+    int add;
+} strip_product;
+
+INLINE void multiply_rows(const int rows, const enum form form, const strip_product *p, const real *a,
+                          const real *own, real *c) {
     vec sum[ROWS][SPAN];
-    EACH_ACCUMULATOR(rows) sum[r][v] = (vec){0};
-    accumulate(sum, rows, form, depth, a, b, b_row, own);
-    if (add) {
-        EACH_ACCUMULATOR(rows) AT(c + r * c_row + v * LANES) += factor * sum[r][v];
+    EACH_ACCUMULATOR(rows) {
+        sum[r][v] = (vec){0};
+        if (v * VECTOR_BYTES % 64 == 0) __builtin_prefetch(c + r * p->c_row + v * LANES, 1);
+    }
+    if (p->a_panel) {
+        for (pc_int k = 0; k < p->depth; k += WIDTH, a += p->a_panel)
+            accumulate(sum, rows, form, MIN(WIDTH, p->depth - k), (strided){a, WIDTH, 1}, p->b + k * p->b_row, p->b_row, own);
+    } else if (form == DOT) {
+        accumulate(sum, rows, form, p->depth, (strided){a, p->a_row, p->a_column}, p->b, p->b_row, own);
+    }
+    const real factor = p->factor;
+    const pc_int c_row = p->c_row;
+    if (p->add) {
+        UNROLL for (int r = 0; r < rows; r++, c += c_row)
+            UNROLL for (int v = 0; v < SPAN; v++) AT(c + v * LANES) += factor * sum[r][v];
     } else {
-        EACH_ACCUMULATOR(rows) AT(c + r * c_row + v * LANES) = factor * sum[r][v];
+        UNROLL for (int r = 0; r < rows; r++, c += c_row)
+            UNROLL for (int v = 0; v < SPAN; v++) AT(c + v * LANES) = factor * sum[r][v];
     }
 }
 
-/* One strip of c, m rows high, in groups of `group` rows and a last smaller one. */
-INLINE void multiply_strip(const int group, const enum form form, pc_int m, pc_int depth, strided a,
-                           const real *b, pc_int b_row, const real *own, real factor, real *c, pc_int c_row,
-                           int add) {
-    for (; m >= group; m -= group, a.at += group * a.row, c += group * c_row) {
-        multiply_rows(group, form, depth, a, b, b_row, own, factor, c, c_row, add);
-        if (form == PULL) own += group * WIDTH;
-    }
-#define REMAINDER(rows) \
-    if (rows < group && m == rows) multiply_rows(rows, form, depth, a, b, b_row, own, factor, c, c_row, add);
+enum { PULL_ROWS = (ROWS + 1) / 2 }; /* the other half of the registers holds `own` */
+
+APART void dot_group(const strip_product *p, const real *a, real *c) { multiply_rows(ROWS, DOT, p, a, NULL, c); }
+
+APART void pull_group(const strip_product *p, const real *a, const real *own, real *c) {
+    multiply_rows(PULL_ROWS, PULL, p, a, own, c);
+}
+
+APART void last_group(pc_int m, const strip_product *p, const real *a, const real *own, real *c) {
+#define REMAINDER(rows)                                                                  \
+    if (rows < ROWS && m == rows && !own) multiply_rows(rows, DOT, p, a, NULL, c);       \
+    if (rows < PULL_ROWS && m == rows && own) multiply_rows(rows, PULL, p, a, own, c);
     REMAINDER(1) REMAINDER(2) REMAINDER(3) REMAINDER(4) REMAINDER(5) REMAINDER(6) REMAINDER(7)
+}
+
+/* One strip of c, m rows high: a DOT product, or a PULL if `own` is given. */
+INLINE void multiply_strip(pc_int m, strip_product p, const real *a, const real *own, real *c) {
+    const int group = own ? PULL_ROWS : ROWS;
+    for (; m >= group; m -= group, a += group * p.a_row, c += group * p.c_row) {
+        if (own) {
+            pull_group(&p, a, own, c);
+            own += group * WIDTH;
+        } else {
+            dot_group(&p, a, c);
+        }
+    }
+    if (m) last_group(m, &p, a, own, c);
 }
 
 /* c (m x n) = factor * a (m x depth) @ b (depth x n), added to c if `add`. n is rounded up to strips. */
@@ -87,9 +125,8 @@ static void multiply(pc_int m, pc_int n, pc_int depth, real factor, strided a, p
     for (pc_int top = 0; top < m; top += BAND)
         for (pc_int k = 0; k < depth; k += chunk)
             for (pc_int i = 0; i < n; i += STRIP) {
-                strided part = {a.at + top * a.row + k * a.column, a.row, a.column};
-                multiply_strip(ROWS, DOT, MIN(BAND, m - top), MIN(chunk, depth - k), part, entry(b, k, i),
-                               b.row, NULL, factor, entry(c, top, i), c.row, add || k > 0);
+                strip_product p = {MIN(chunk, depth - k), a.row, a.column, 0, entry(b, k, i), b.row, c.row, factor, add || k};
+                multiply_strip(MIN(BAND, m - top), p, a.at + top * a.row + k * a.column, NULL, entry(c, top, i));
             }
 #endif
 }

@@ -94,22 +94,26 @@ static void pack_task(const void *job, pc_int wave, pc_int index, void *scratch)
               p->bias ? (real *)p->bias + first : NULL);
 }
 
-/* rows = scale * the sum of the lanes' panels. */
+/* rows = scale * the sum of the lanes. */
 static void unpack_task(const void *job, pc_int wave, pc_int index, void *scratch) {
     const pc_packing *p = job;
-    const pc_int d = p->d, end = chunk_end(index, p->chunk, p->n);
-    const real scale = p->scale;
-    for (pc_int first = index * p->chunk; first < end; first += LANES)
+    const pc_int d = p->d, end = chunk_end(index, p->chunk, p->n), lane_size = p->lane_bytes / sizeof(real);
+    const real scale = p->scale, *panels = p->panels;
+    for (pc_int first = index * p->chunk; first < end; first += LANES) {
+        vec multiple = {0};
+        for (pc_int lane = 0; lane < p->lanes && p->own; lane++)
+            multiple += AT(panels + lane * lane_size + round_up(p->n, WIDTH) * d + first);
         for (pc_int c = 0; c < d; c += LANES) {
             const pc_int count = MIN(LANES, end - first), features = MIN(LANES, d - c);
-            const real *panel = (const real *)p->panels + panel_offset(first, d) + c * WIDTH;
+            const pc_int at = panel_offset(first, d) + c * WIDTH;
             real *rows = (real *)p->rows + first * d + c;
-            vec block[LANES];
-            UNROLL for (int k = 0; k < LANES; k++) block[k] = (vec){0};
-            for (pc_int lane = 0; lane < p->lanes; lane++)
-                UNROLL for (int k = 0; k < LANES; k++)
-                    if (k < features) block[k] += AT(panel + lane * (p->lane_bytes / sizeof(real)) + k * WIDTH);
-            UNROLL for (int k = 0; k < LANES; k++) block[k] *= scale;
+            vec block[LANES] = {0};
+            UNROLL for (int k = 0; k < LANES; k++) {
+                if (k >= features) continue;
+                for (pc_int lane = 0; lane < p->lanes; lane++) block[k] += AT(panels + lane * lane_size + at + k * WIDTH);
+                if (p->own) block[k] -= multiple * AT((const real *)p->own + at + k * WIDTH);
+                block[k] *= scale;
+            }
             transpose(block);
             if (features == LANES && count == LANES) {
                 UNROLL for (int i = 0; i < LANES; i++) AT(rows + i * d) = block[i];
@@ -117,4 +121,5 @@ static void unpack_task(const void *job, pc_int wave, pc_int index, void *scratc
                 for (int i = 0; i < count; i++) memcpy(rows + i * d, block + i, features * sizeof(real));
             }
         }
+    }
 }

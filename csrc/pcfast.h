@@ -36,6 +36,7 @@ typedef struct {
     void *rows, *panels;
     void *bias;         /* NULL for plain numbers. Otherwise values saturate, far from every other row */
     const void *centre; /* or NULL */
+    const void *own;    /* NULL, or the panels of which unpacking takes off the multiples that the lanes end with */
     pc_int n, d, chunk;
     pc_int lanes, lane_bytes; /* unpacking adds up this many sets of panels */
     double scale;

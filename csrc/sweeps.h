@@ -57,7 +57,8 @@ static void sum_tile(const pc_sweep *s, tile t, const workspace *w) {
 /* out = k(a, b) @ values. */
 static void product_tile(const pc_sweep *s, tile t, const workspace *w) {
     kernel_tile(w->buffer[0], w->buffer[1], s->a, s->b, t);
-    apply_tile(panels_from(w->out, t.i, s->values->d), 1, w->buffer[0], s->values, t);
+    const pc_int d = s->values->d;
+    apply_tile(panels_from(w->out, t.i, d), 1, w->buffer[0], panels_from(s->values->panels, t.j, d), d, NULL, t);
 }
 
 /* Rounding can lift the value of two equal rows just above `ceiling`. */

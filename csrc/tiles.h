@@ -11,68 +11,74 @@ typedef struct {
 
 enum stage { FIRST = 1, LAST = 2, EXPONENTS = 4 };
 
+/* What the groups of rows in one strip of a tile share. */
+typedef struct {
+    const real *rows, *bias;
+    pc_int depth;
+    real scale;
+    int stage;
+} strip_kernel;
+
 /* ROWS x STRIP entries over one chunk of features. The last chunk turns the sums into kernel values. */
-INLINE void kernel_rows(const enum form form, int stage, pc_int depth, const real *a, const real *a_bias,
-                        const real *b, const real *b_bias, real scale, real *out) {
+INLINE void kernel_rows(const enum form form, int stage, const strip_kernel *s, const real *rows, const real *bias,
+                        real *restrict out) {
     vec sum[ROWS][SPAN];
-    EACH_ACCUMULATOR(ROWS) sum[r][v] = form == DOT && stage & FIRST ? (vec)AT(b_bias + v * LANES) : (vec){0};
-    accumulate(sum, ROWS, form, depth, (strided){a, 1, WIDTH}, b, WIDTH, NULL);
+    EACH_ACCUMULATOR(ROWS) sum[r][v] = form == DOT && stage & FIRST ? (vec)AT(s->bias + v * LANES) : (vec){0};
+    accumulate(sum, ROWS, form, s->depth, (strided){rows, 1, WIDTH}, s->rows, WIDTH, NULL);
     if (!(stage & FIRST)) EACH_ACCUMULATOR(ROWS) sum[r][v] += AT(out + r * WIDTH + v * LANES);
-    EACH_ACCUMULATOR(ROWS) {
-        vec x = sum[r][v];
-        if (stage & LAST) {
-            if (form == DISTANCE) x = AT(b_bias + v * LANES) - scale * x;
-            x += a_bias[r];
-            if (!(stage & EXPONENTS)) x = power_of_two(x);
+    if (stage & LAST) EACH_ACCUMULATOR(ROWS) {
+            if (form == DISTANCE) sum[r][v] = AT(s->bias + v * LANES) - s->scale * sum[r][v];
+            sum[r][v] += bias[r];
         }
-        AT(out + r * WIDTH + v * LANES) = x;
+    if (stage & LAST && !(stage & EXPONENTS)) {
+        UNROLL for (int r = 0; r < ROWS; r++) {
+            powers_of_two(sum[r], SPAN);
+            UNROLL for (int v = 0; v < SPAN; v++) AT(out + r * WIDTH + v * LANES) = sum[r][v];
+        }
+    } else {
+        EACH_ACCUMULATOR(ROWS) AT(out + r * WIDTH + v * LANES) = sum[r][v];
     }
 }
 
-INLINE void kernel_chunk(const enum form form, const int stage, paneled out, const pc_sample *a,
-                         const pc_sample *b, tile t, pc_int k, pc_int depth) {
+#define KERNEL_GROUP(name, form, stage) \
+    APART void name(const strip_kernel *s, const real *rows, const real *bias, real *out) { kernel_rows(form, stage, s, rows, bias, out); }
+KERNEL_GROUP(whole_dots, DOT, FIRST | LAST)
+KERNEL_GROUP(whole_distances, DISTANCE, FIRST | LAST)
+KERNEL_GROUP(staged_dots, DOT, s->stage)
+KERNEL_GROUP(staged_distances, DISTANCE, s->stage)
+
+static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int k, pc_int depth) {
     const pc_int rows = round_up(t.nj, LANES), d = a->d;
-    const real scale = a->scale, *b_bias = (const real *)b->bias + t.j;
+    void (*group)(const strip_kernel *, const real *, const real *, real *) =
+        stage == (FIRST | LAST) ? (a->differences ? whole_distances : whole_dots)
+                                : (a->differences ? staged_distances : staged_dots);
     for (pc_int i = 0; i < t.ni; i += STRIP) {
-        const real *strip = (const real *)a->panels + panel_offset(t.i + i, d) + k * WIDTH;
-        const real *bias = (const real *)a->bias + t.i + i;
+        const strip_kernel strip = {(const real *)a->panels + panel_offset(t.i + i, d) + k * WIDTH,
+                                    (const real *)a->bias + t.i + i, depth, a->scale, stage};
         for (pc_int top = 0; top < rows; top += WIDTH) {
             const real *panel = (const real *)b->panels + (t.j + top) * d + k * WIDTH;
+            const real *bias = (const real *)b->bias + t.j + top;
             real *to = entry(out, top, i);
-            for (pc_int j = 0; j < MIN(WIDTH, rows - top); j += ROWS)
-                kernel_rows(form, stage, depth, panel + j, b_bias + top + j, strip, bias, scale, to + j * WIDTH);
+            for (pc_int j = 0; j < MIN(WIDTH, rows - top); j += ROWS) group(&strip, panel + j, bias + j, to + j * WIDTH);
         }
-    }
-}
-
-INLINE void kernel_chunks(const enum form form, paneled out, const pc_sample *a, const pc_sample *b, tile t,
-                          pc_int depth, int exponents) {
-#ifdef PC_BLAS
-    if (form == DOT) {
-        EACH_VECTOR(t) AT(entry(out, j, i)) = AT((const real *)a->bias + t.i + i);
-        for (pc_int j = 0; j < t.nj; j += WIDTH)
-            multiply(MIN(WIDTH, t.nj - j), t.ni, depth, 1, (strided){panels_from(b->panels, t.j + j, b->d).at, 1, WIDTH},
-                     panels_from(a->panels, t.i, a->d), below(out, j), 1);
-        kernel_chunk(form, LAST | (exponents ? EXPONENTS : 0), out, a, b, t, 0, 0);
-        return;
-    }
-#endif
-    if (depth <= DEPTH && !exponents) { /* with a constant stage, the common case has no branches */
-        kernel_chunk(form, FIRST | LAST, out, a, b, t, 0, depth);
-        return;
-    }
-    for (pc_int k = 0; k < depth; k += DEPTH) {
-        int stage = (k == 0 ? FIRST : 0) | (k + DEPTH >= depth ? LAST : 0) | (exponents ? EXPONENTS : 0);
-        kernel_chunk(form, stage, out, a, b, t, k, MIN(DEPTH, depth - k));
     }
 }
 
 /* out(j, i) = k(b_j, a_i) or its base-2 logarithm. b's features past `depth` must be 0. */
 static void gaussian_tile(paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int depth, int exponents) {
-    if (a->differences)
-        kernel_chunks(DISTANCE, out, a, b, t, depth, exponents);
-    else
-        kernel_chunks(DOT, out, a, b, t, depth, exponents);
+    const int last = LAST | (exponents ? EXPONENTS : 0);
+#ifdef PC_BLAS
+    if (!a->differences) {
+        EACH_VECTOR(t) AT(entry(out, j, i)) = AT((const real *)a->bias + t.i + i);
+        for (pc_int j = 0; j < t.nj; j += WIDTH)
+            multiply(MIN(WIDTH, t.nj - j), t.ni, depth, 1, (strided){panels_from(b->panels, t.j + j, b->d).at, 1, WIDTH},
+                     panels_from(a->panels, t.i, a->d), below(out, j), 1);
+        kernel_chunk(last, out, a, b, t, 0, 0);
+        return;
+    }
+#endif
+    for (pc_int k = 0; k < depth; k += DEPTH)
+        kernel_chunk((k == 0 ? FIRST : 0) | (k + DEPTH >= depth ? last : 0), out, a, b, t, k, MIN(DEPTH, depth - k));
 }
 
 /* The samples' kernel, without the diagonal. Returns the tile of dk/d(log of the first Gaussian),
@@ -84,7 +90,8 @@ static paneled kernel_tile(paneled out, paneled spare, const pc_sample *a, const
             vec exponent = AT(entry(out, j, i)), sum = {0}, derivative = {0};
             for (pc_int k = 0; k < a->n_ratios; k++) {
                 real ratio = a->ratios[k];
-                vec term = power_of_two(ratio * exponent);
+                vec term = ratio * exponent;
+                powers_of_two(&term, 1);
                 sum += term, derivative += ratio * term;
             }
             AT(entry(out, j, i)) = sum, AT(entry(slope, j, i)) = derivative;
@@ -150,46 +157,35 @@ static void add_margins(double *sums, paneled x, tile t) {
     }
 }
 
-/* out(c, i) += factor * the sum over j of x(j, i) values(j, c). */
-static void apply_tile(paneled out, real factor, paneled x, const pc_sample *values, tile t) {
-    for (pc_int c = 0; c < values->d; c += BAND)
-        for (pc_int j = 0; j < t.nj; j += WIDTH)
-            multiply(MIN(BAND, values->d - c), t.ni, MIN(WIDTH, t.nj - j), factor,
-                     (strided){panels_from(values->panels, t.j + j, values->d).at + c * WIDTH, WIDTH, 1}, below(x, j),
-                     below(out, c), 1);
-}
-
-/* out(c, i) -= factor * own(c, i) * the sum over j of x(j, i). Returns the sum of x. */
-static double subtract_own(paneled out, real factor, paneled x, paneled own, pc_int d, tile t) {
-    wide total = {0};
-    for (pc_int i = 0; i < t.ni; i += STRIP) {
-        vec sums[SPAN];
-        UNROLL for (int v = 0; v < SPAN; v++) {
-            wide sum = sum_columns(entry(x, 0, i) + v * LANES, NULL, t.nj);
-            add_to(&total, sum);
-            sums[v] = factor * narrow(sum);
-        }
-        real *to = entry(out, 0, i), *from = entry(own, 0, i);
-        for (pc_int c = 0; c < d; c++, to += out.row, from += own.row)
-            UNROLL for (int v = 0; v < SPAN; v++) AT(to + v * LANES) -= sums[v] * AT(from + v * LANES);
-    }
-    return total_of(total);
-}
-
-/* pulls_i += factor * the sum over j of x(j, i) (b_j - a_i), the core of every gradient. Returns the sum of x. */
-static double pull_tile(real *pulls, real factor, paneled x, const pc_sample *a, const pc_sample *b, tile t) {
-    paneled out = panels_from(pulls, t.i, a->d), own = panels_from(a->panels, t.i, a->d);
-    if (!a->differences) {
-        apply_tile(out, factor, x, b, t);
-        return subtract_own(out, factor, x, own, a->d, t);
-    }
-    for (pc_int c = 0; c < a->d; c += DEPTH)
+/* out(c, i) += factor * the sum over j of x(j, i) values(c, j), or with `own` of x(j, i) (values(c, j) - own(c, i)). */
+static void apply_tile(paneled out, real factor, paneled x, paneled values, pc_int d, const paneled *own, tile t) {
+#ifdef PC_BLAS
+    for (pc_int j = 0; j < t.nj && !own; j += WIDTH)
+        multiply(d, t.ni, MIN(WIDTH, t.nj - j), factor, (strided){entry(values, 0, j), WIDTH, 1}, below(x, j), out, 1);
+    if (!own) return;
+#endif
+    for (pc_int c = 0; c < d; c += BAND)
         for (pc_int i = 0; i < t.ni; i += STRIP)
-            for (pc_int j = 0; j < t.nj; j += WIDTH)
-                multiply_strip((ROWS + 1) / 2, PULL, MIN(DEPTH, a->d - c), MIN(WIDTH, t.nj - j),
-                               (strided){panels_from(b->panels, t.j + j, b->d).at + c * WIDTH, WIDTH, 1},
-                               entry(x, j, i), x.row, entry(own, c, i), factor, entry(out, c, i), WIDTH, 1);
-    return tile_sum(x, t);
+            multiply_strip(MIN(BAND, d - c),
+                           (strip_product){t.nj, WIDTH, 1, values.panel, entry(x, 0, i), WIDTH, WIDTH, factor, 1},
+                           entry(values, c, 0), own ? entry(*own, c, i) : NULL, entry(out, c, i));
+}
+
+/* A sample's pulls are panels like its own, followed by one sum a row. */
+INLINE real *row_sums_of(real *pulls, const pc_sample *a) { return pulls + round_up(a->n, WIDTH) * a->d; }
+
+/* Adds factor * the sum over j of x(j, i) (b_j - a_i) to row i's pull: the core of every gradient. With dot
+ * products, the multiple of a_i is only counted, and taken off in unpacking. Returns the sum of x. */
+static double pull_tile(real *pulls, real factor, paneled x, const pc_sample *a, const pc_sample *b, tile t) {
+    const paneled own = panels_from(a->panels, t.i, a->d);
+    wide total = {0};
+    for (pc_int i = 0; i < t.ni; i += LANES) {
+        const wide sum = sum_columns(entry(x, 0, i), NULL, t.nj);
+        add_to(&total, sum);
+        if (!a->differences) AT(row_sums_of(pulls, a) + t.i + i) += factor * narrow(sum);
+    }
+    apply_tile(panels_from(pulls, t.i, a->d), factor, x, panels_from(b->panels, t.j, a->d), a->d, a->differences ? &own : NULL, t);
+    return total_of(total);
 }
 
 /* The tile seen from its other side, with its entries in `out`. */

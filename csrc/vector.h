@@ -9,7 +9,14 @@
 #include "pcfast.h"
 
 #define INLINE static inline __attribute__((always_inline))
+/* A loop that fills the register file needs a function of its own: inlined, it is crowded by constants that
+ * the compiler hoists from around it. */
+#define APART static __attribute__((noinline))
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
@@ -103,9 +110,10 @@ INLINE vec smaller(vec a, vec b) {
 #endif
 }
 
-/* 2^t for t <= 0 or just above: exactly 1 at 0, exactly 0 below the normal range.
- * The polynomial is a minimax fit on [0, 1], with relative error 8e-8 or 2e-16. */
-INLINE vec power_of_two(vec t) {
+/* Replaces each of `count` vectors t <= 0 (or just above) by 2^t: exactly 1 at 0, exactly 0 below the normal
+ * range. The polynomial is a minimax fit on [0, 1], with relative error 8e-8 or 2e-16. Its steps wait for one
+ * another, so the vectors take turns. */
+INLINE void powers_of_two(vec *t, const int count) {
 #if PC_BITS == 32
     static const real terms[] = {0.00186713233f, 0.00901702402f, 0.0557999193f,
                                  0.240164448f,   0.693151312f,   1};
@@ -115,23 +123,30 @@ INLINE vec power_of_two(vec t) {
                                  0.009618129384473647,   0.05550410863258416,   0.24022650696094683,
                                  0.693147180559909,      1};
 #endif
+    vec fraction[2 * SPAN], power[2 * SPAN];
+    UNROLL for (int i = 0; i < count; i++) {
 #ifdef __AVX512F__
-    vec fraction = X86(reduce)(t, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+        fraction[i] = X86(reduce)(t[i], _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
 #else
-    /* Adding `shift` rounds to a whole number and leaves the biased exponent in the low bits. */
-    const real shift = BY_PRECISION(0x1.8p23f + 128, 0x1.8p52 + 1024);
-    t = larger(t, splat(BY_PRECISION(-126.5f, -1022.5)));
-    vec shifted = (t - (real)0.5) + shift;
-    vec fraction = t - (shifted - shift);
+        /* Adding `shift` rounds to a whole number and leaves the biased exponent in the low bits. */
+        typedef BY_PRECISION(uint32_t, uint64_t) unsigned_bits __attribute__((vector_size(VECTOR_BYTES)));
+        const real shift = BY_PRECISION(0x1.8p23f + 128, 0x1.8p52 + 1024);
+        const vec bounded = larger(t[i], splat(BY_PRECISION(-126.5f, -1022.5)));
+        const vec shifted = (bounded - (real)0.5) + shift;
+        fraction[i] = bounded - (shifted - shift);
+        t[i] = (vec)(((unsigned_bits)shifted - 1) << BY_PRECISION(23, 52));
 #endif
-    vec power = splat(terms[0]);
-    UNROLL for (size_t k = 1; k < sizeof terms / sizeof *terms; k++) power = power * fraction + terms[k];
+        power[i] = splat(terms[0]);
+    }
+    UNROLL for (size_t k = 1; k < sizeof terms / sizeof *terms; k++)
+        UNROLL for (int i = 0; i < count; i++) power[i] = power[i] * fraction[i] + terms[k];
+    UNROLL for (int i = 0; i < count; i++) {
 #ifdef __AVX512F__
-    return X86(scalef)(power, t); /* underflow is flushed: see flush_subnormals */
+        t[i] = X86(scalef)(power[i], t[i]); /* underflow is flushed: see flush_subnormals */
 #else
-    typedef BY_PRECISION(uint32_t, uint64_t) unsigned_bits __attribute__((vector_size(VECTOR_BYTES)));
-    return power * (vec)(((unsigned_bits)shifted - 1) << BY_PRECISION(23, 52));
+        t[i] *= power[i];
 #endif
+    }
 }
 
 /* Subnormal results cost some x86 cores a hundred cycles each. A task restores the mode before it ends. */

@@ -23,6 +23,7 @@ cdef extern from "pcfast.h" nogil:
         void* panels
         void* bias
         const void* centre
+        const void* own
         pc_int n, d, chunk, lanes, lane_bytes
         double scale
         int differences

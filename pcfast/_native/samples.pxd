@@ -36,5 +36,5 @@ cdef object padded_vector(const pc_kernels* kernels, values)
 cdef object column_panels(const pc_kernels* kernels, matrix, pc_int skipped=*)
 cdef object dtype_of(const pc_kernels* kernels)
 cdef int unpack(
-    const pc_kernels* kernels, Memory lanes, out, double scale, int n_threads
+    const pc_kernels* kernels, Memory lanes, const void* own, out, double scale, int n_threads
 ) except -1

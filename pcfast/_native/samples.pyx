@@ -91,7 +91,6 @@ cdef class Frame:
         cdef double slack = 1 if itemsize == 4 else 40
         cdef bint expands = (
             not subtract
-            and d > self.kernels.register_features
             and rate * spread.max_square * (4 + sqrt(min(d, 128))) <= 160 * slack
             and rate * spread.mean_square <= 3 * slack
         )
@@ -173,13 +172,13 @@ cdef Panels plain_panels(const pc_kernels* kernels, rows, double scale, int n_th
     return panels
 
 
-cdef int unpack(const pc_kernels* kernels, Memory lanes, out, double scale, int n_threads) except -1:
+cdef int unpack(const pc_kernels* kernels, Memory lanes, const void* own, out, double scale, int n_threads) except -1:
     """out = scale * the sum of the lanes' panels."""
     cdef pc_packing job
     memset(&job, 0, sizeof(job))
     job.n, job.d = out.shape
     job.rows, job.panels, job.scale = address(out), lanes.at, scale
-    job.lanes, job.lane_bytes = lanes.count, lanes.stride
+    job.lanes, job.lane_bytes, job.own = lanes.count, lanes.stride, own
     job.chunk = round_up(rows_per_task(job.d), kernels.width)
     return run(
         kernels, kernels.unpack, &job, 1, ceil_div(job.n, job.chunk), MOVE_COST * job.chunk * job.d, n_threads

@@ -24,7 +24,7 @@ cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False)
     memset(&job, 0, sizeof(job))
     job.symmetric, job.factor = b is None, 1
     job.a, job.b = &a.c, &a.c if b is None else &b.c
-    job.edge = 768 if in_registers else 192
+    job.edge = 768 if in_registers else 384 if features <= 64 and job.a.n * job.b.n > 1 << 24 else 192
     while job.edge > max(48, a.kernels.width) and job.a.n * job.b.n < 16 * job.edge * job.edge:
         job.edge //= 2
     # A small tile stays in L1. With many features, reusing their panels matters more.
@@ -79,11 +79,12 @@ cdef class Pulls:
         if other is not None and other.c.n < sample.c.n:
             other = None
         cdef pc_sweep job = plan(sample, other, sample.c.d, fits_registers(sample))
-        self.sample, self.lanes = sample, lanes_for(&job, panel_bytes(sample, sample.c.d))
+        self.sample, self.lanes = sample, lanes_for(&job, panel_bytes(sample, sample.c.d + 1))
 
     def gradient(self, double factor, int n_threads):
         out = empty((self.sample.c.n, self.sample.c.d), self.sample.frame.dtype)
-        unpack(self.sample.kernels, self.lanes, out, factor * self.sample.frame.gradient_scale, n_threads)
+        cdef const void* own = NULL if self.sample.c.differences else self.sample.c.panels
+        unpack(self.sample.kernels, self.lanes, own, out, factor * self.sample.frame.gradient_scale, n_threads)
         return out
 
 
@@ -105,7 +106,7 @@ def kernel_apply(Sample a, Sample b, Panels values, out, int n_threads):
     cdef Memory lanes = lanes_for(&job, panel_bytes(a, values.c.d))
     job.values = &values.c
     sweep(a.kernels, a.kernels.kernel_apply, &job, lanes, pair_cost(a) + values.c.d, n_threads)
-    unpack(a.kernels, lanes, out, 1, n_threads)
+    unpack(a.kernels, lanes, NULL, out, 1, n_threads)
 
 
 def kernel_store(Sample a, Sample b, out, bint exponents, int n_threads):
@@ -141,7 +142,7 @@ def hsic_pull(Sample x, Sample y, offsets, double k_share, double l_share, int n
     """
     cdef pc_sweep job = plan(x, None, x.c.d + y.c.d)
     cdef Pulls pulls = Pulls.__new__(Pulls)
-    pulls.sample, pulls.lanes = x, lanes_for(&job, panel_bytes(x, x.c.d))
+    pulls.sample, pulls.lanes = x, lanes_for(&job, panel_bytes(x, x.c.d + 1))
     offsets = padded_vector(x.kernels, offsets)
     job.values, job.offsets[0] = &y.c, address(offsets)
     job.mix[:] = [k_share, l_share]
