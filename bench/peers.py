@@ -1,0 +1,114 @@
+"""The kernels as each peer library's own experts would write them, in the input's precision.
+
+Each function takes the data and returns a call without arguments, so that conversions and compilation stay
+outside the timing. Gradients are by the first argument, and gamma is given.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Call = Callable[[], Any]
+
+
+def numpy_kernel(X: np.ndarray, Y: np.ndarray, gamma: float) -> np.ndarray:
+    """One GEMM and one exp in place: the squared norms ride along as two more columns."""
+    x_bias, y_bias = (-gamma * np.einsum("ij,ij->i", rows, rows)[:, None] for rows in (X, Y))
+    if X is Y and X.shape[1] >= 256:  # here the symmetric product's half saves more than three passes cost
+        scaled = X * (2 * gamma) ** 0.5
+        K = scaled @ scaled.T
+        K += x_bias
+        K += y_bias.T
+    else:
+        left = np.hstack([2 * gamma * X, x_bias, np.ones_like(x_bias)])
+        K = left @ np.hstack([Y, np.ones_like(y_bias), y_bias]).T
+    return np.exp(K, out=K)
+
+
+def numpy_pulls(K: np.ndarray, X: np.ndarray, Y: np.ndarray) -> tuple[float, np.ndarray]:
+    """K's sum, and the sums of K_ij (y_j - x_i), from one product."""
+    sums = K @ np.hstack([Y, np.ones_like(Y[:, :1])])
+    return sums[:, -1].sum(dtype=float), sums[:, :-1] - sums[:, -1:] * X
+
+
+def numpy_mmd(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    n, m = len(X), len(Y)
+
+    def call() -> tuple[float, np.ndarray]:
+        xx, own = numpy_pulls(numpy_kernel(X, X, gamma), X, X)
+        xy, cross = numpy_pulls(numpy_kernel(X, Y, gamma), X, Y)
+        yy = (numpy_kernel(Y, Y, gamma) @ np.ones(m, Y.dtype)).sum(dtype=float)
+        return xx / n**2 + yy / m**2 - 2 * xy / (n * m), 4 * gamma / n * (own / n - cross / m)
+
+    return call
+
+
+def numpy_hsic(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    n = len(X)
+
+    def call() -> tuple[float, np.ndarray]:
+        L = numpy_kernel(Y, Y, gamma)
+        offsets = L @ np.full(n, 1 / n, L.dtype)
+        offsets -= offsets.mean() / 2
+        L -= offsets
+        L -= offsets[:, None]
+        L *= numpy_kernel(X, X, gamma)
+        total, pulls = numpy_pulls(L, X, X)
+        return total / n**2, 4 * gamma / n**2 * pulls
+
+    return call
+
+
+def array_kernel(exp: Callable[[Any], Any], X: Any, Y: Any, gamma: float) -> Any:
+    return exp((2 * gamma * X) @ Y.T - gamma * (X * X).sum(1)[:, None] - gamma * (Y * Y).sum(1))
+
+
+def array_mmd(exp: Callable[[Any], Any], X: Any, Y: Any, gamma: float) -> Any:
+    xx, yy, xy = (array_kernel(exp, a, b, gamma).mean() for a, b in ((X, X), (Y, Y), (X, Y)))
+    return xx + yy - 2 * xy
+
+
+def array_hsic(exp: Callable[[Any], Any], X: Any, Y: Any, gamma: float) -> Any:
+    L = array_kernel(exp, Y, Y, gamma)
+    means = L.mean(1)
+    return (array_kernel(exp, X, X, gamma) * (L - means - means[:, None] + means.mean())).mean()
+
+
+def with_jax(statistic: Callable[..., Any], X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    import jax
+
+    compiled = jax.jit(jax.value_and_grad(lambda x, y: statistic(jax.numpy.exp, x, y, gamma)))
+    x, y = jax.device_put(X), jax.device_put(Y)
+    return lambda: jax.block_until_ready(compiled(x, y))
+
+
+def with_autograd(loss: Callable[[Any, Any], Any], X: np.ndarray, Y: np.ndarray) -> Call:
+    import torch
+
+    x, y = torch.from_numpy(X).requires_grad_(), torch.from_numpy(Y)
+
+    def call() -> tuple[float, np.ndarray]:
+        value = loss(x, y)
+        return value.item(), torch.autograd.grad(value, x)[0].numpy()
+
+    return call
+
+
+def with_torch(
+    statistic: Callable[..., Any], X: np.ndarray, Y: np.ndarray, gamma: float, *, compiled: bool = False
+) -> Call:
+    import torch
+
+    def loss(x: Any, y: Any) -> Any:
+        return statistic(torch.exp, x, y, gamma)
+
+    torch.compiler.reset()
+    return with_autograd(torch.compile(loss, dynamic=False) if compiled else loss, X, Y)
+
+
+def keops_mmd(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    from geomloss import SamplesLoss
+
+    half = SamplesLoss("gaussian", blur=(2 * gamma) ** -0.5, backend="online")
+    return with_autograd(lambda x, y: 2 * half(x, y), X, Y)
