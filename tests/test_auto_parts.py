@@ -63,13 +63,14 @@ def test_selection_earns_nothing_from_noise(rng):
 def test_linear_stack_minimises_its_objective(rng):
     steps = rng.normal(size=(80, 4))
     residual = steps @ [0.5, -0.5, 0.2, 0] + rng.normal(size=80)
-    design, target = steps / residual.std(), residual / residual.std()
+    weights, held_out = stack_linear(list(steps.T), residual)
+    noise = np.std(residual - steps @ weights)
+    design, target = steps / noise, residual / noise
 
     def objective(w):
         prior = RIDGE * w @ w / 2 + LINEAR_LASSO * np.linalg.norm(design, axis=0) @ w
         return np.sum((design @ w - target) ** 2) / 2 + prior
 
-    weights, held_out = stack_linear(list(steps.T), residual)
     assert_allclose(weights, minimize(objective, np.ones(4), bounds=[(0, None)] * 4, tol=1e-12).x, atol=1e-5)
     assert weights[1] == 0
     assert np.var(residual - steps @ weights) < np.var(residual - held_out) < np.var(residual)

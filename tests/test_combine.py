@@ -216,3 +216,19 @@ def test_more_rows_and_labels_than_any_subsample(monkeypatch):
         combine(job.scores, job.references, y=job.y, X=job.X, n_threads=1).scores, result.scores
     )
     assert_allclose(combine(job.scores, job.references, y=job.y, X=job.X, n_threads=3).scores, result.scores)
+
+
+def test_an_excellent_reference_with_long_tails_takes_over():
+    rng = np.random.default_rng(0)
+    truth, references = np.exp(rng.normal(size=800)), rng.normal(size=(800, 20))
+    references[:, 0] = truth * (1 + 0.05 * rng.normal(size=800))
+    result = combine(truth + 1.5 * rng.normal(size=800), references, y=visible(truth, slice(100)))
+    assert kendall_score(truth, result.scores) > 0.92
+
+
+def test_rare_scores_outside_the_pool_are_kept(monkeypatch):
+    monkeypatch.setattr(auto, "POOL_ROWS", 50)
+    scores = np.zeros(5000)
+    scores[[1000, 2000]] = 1, 2
+    result = combine(scores, y=visible(np.arange(5000) % 2, slice(40)))
+    assert result.scores[2000] > result.scores[1000] > result.scores[3000]

@@ -85,7 +85,9 @@ def fit_auto(
             [encoder(rows.take(part)) for part in np.split(used, range(n_pool, len(used), n_pool))]
         )
     with blas_threads(1):
-        shared = _share(table, sample, is_labelled[used], groups, task, rng, n_threads)
+        shared = _share(
+            table, encoder.for_distances(table), sample, is_labelled[used], groups, task, rng, n_threads
+        )
         outcomes: dict[int, Outcome] = {}
         batches: dict[tuple[bytes, int], dict[int, Target]] = {}
         for column, given in enumerate(labels):
@@ -114,6 +116,7 @@ def fit_auto(
 
 def _share(
     table: Array,
+    softened: Array,
     sample: Rows,
     is_labelled: Array,
     groups: Sequence[Array],
@@ -121,7 +124,7 @@ def _share(
     rng: np.random.Generator,
     n_threads: int,
 ) -> _Shared:
-    n_scores, pool = sample.scores.shape[1], table[: len(sample)]
+    n_scores, pool = sample.scores.shape[1], softened[: len(sample)]
     own, references, features = np.split(
         np.arange(table.shape[1]), [n_scores, n_scores + sample.references.shape[1]]
     )
@@ -136,7 +139,7 @@ def _share(
 
     def prepare(planned: tuple[View, np.random.Generator]) -> _Kernel:
         view = planned[0].fitted(pool, planned[1])
-        points = view(table)
+        points = view(softened)
         return _Kernel(view, NystroemBasis.from_landmarks(points[landmarks], view.gamma, n_threads=1), points)
 
     kernels = map_threads(prepare, zip(views, rng.spawn(len(views)), strict=True), n_threads)

@@ -69,7 +69,7 @@ class Scaler:
 
 
 @dataclass(frozen=True)
-class FeatureScaler:
+class TailScaler:
     """A `Scaler` that also pulls in long tails, as a logarithm would, lest they dominate distances."""
 
     first: Scaler
@@ -78,7 +78,7 @@ class FeatureScaler:
     second: Scaler
 
     @classmethod
-    def fit(cls, values: Array) -> FeatureScaler:
+    def fit(cls, values: Array) -> TailScaler:
         first = Scaler.fit(values)
         standard = first(values)
         lower, median, upper = np.sort(standard, axis=0)[[len(values) * k // 4 for k in (1, 2, 3)]]
@@ -114,19 +114,30 @@ class Encoder:
 
     scores: Scaler
     references: Scaler
-    features: FeatureScaler
+    features: TailScaler
     axes: Array | None
+    outputs: TailScaler
 
     @classmethod
     def fit(cls, scores: Array, rows: Rows, rng: np.random.Generator) -> Encoder:
         """From a sample of the rows, but all the scores: the sample could miss their few non-zeros."""
-        features, axes = FeatureScaler.fit(rows.features), None
+        features, axes = TailScaler.fit(rows.features), None
         if rows.features.shape[1] > MAX_PLAIN_FEATURES and features.first.factor.any():
             axes = principal_axes(features(rows.features), N_AXES, rng)[0].astype(rows.features.dtype)
-        return cls(Scaler.fit(scores), Scaler.fit(rows.references), features, axes)
+        by_score, by_reference = Scaler.fit(scores), Scaler.fit(rows.references)
+        outputs = TailScaler.fit(np.hstack([by_score(rows.scores), by_reference(rows.references)]))
+        return cls(by_score, by_reference, features, axes, outputs)
 
     def __call__(self, rows: Rows) -> Array:
         features = self.features(rows.features)
         if self.axes is not None:
             features = features @ self.axes
         return np.hstack([self.scores(rows.scores), self.references(rows.references), features])
+
+    def for_distances(self, table: Array) -> Array:
+        """The table with the tails of its scores and references pulled in too, as for probabilities.
+
+        Linear terms read the table itself: a reference with long tails may be proportional to the label.
+        """
+        width = len(self.outputs.bend)
+        return np.hstack([self.outputs(table[:, :width]), table[:, width:]])

@@ -99,8 +99,9 @@ class AutoModel:
 
     def _from_table(self, scores: Array, table: Array) -> Array:
         sums = np.tile(self.intercept[:, None], len(table))
+        softened = self.encoder.for_distances(table)
         for term in self.terms:
-            sums[term.outputs] += term(table).T
+            sums[term.outputs] += term(softened if isinstance(term, KernelTerm) else table).T
         standard = (scores - self.encoder.scores.mean) * self.encoder.scores.factor
         parts = np.split(sums, np.cumsum([head.n_sums for head in self.heads])[:-1])
         return np.hstack(

@@ -16,6 +16,7 @@ from .smoothing import folds_of
 RIDGE = 15.0  # in rows
 LINEAR_LASSO = 0.5  # in standard errors
 LOGIT_LASSO = 1.0
+_NOISE_UPDATES = 4
 _SMALLEST_VOTE = 0.02  # votes are scaled to a common size, but an empty one is not blown up
 
 
@@ -47,14 +48,17 @@ def stack_linear(steps: Sequence[Array], residual: Array) -> tuple[Array, Array]
     if not steps:
         return np.zeros(0), np.zeros_like(residual)
     experts = np.column_stack(steps)
-    scale = max(float(residual.std()), 1e-6)
-    design, target = experts / scale, residual / scale
-    hessian = design.T @ design + RIDGE * np.eye(design.shape[1])
-    pull = design.T @ target - LINEAR_LASSO * np.linalg.norm(design, axis=0)
-    weights, held_out = _minimise(hessian, pull), np.empty_like(residual)
+    gram, weights = experts.T @ experts, np.zeros(len(steps))
+    # The prior is weighed against the noise, which is what the fit leaves: an excellent expert escapes it.
+    for _ in range(_NOISE_UPDATES):
+        noise = max(float((residual - experts @ weights).std()), 1e-6)
+        hessian = gram + RIDGE * noise**2 * np.eye(len(steps))
+        pull = experts.T @ residual - LINEAR_LASSO * noise * np.sqrt(gram.diagonal())
+        weights = _minimise(hessian, pull)
+    held_out = np.empty_like(residual)
     for fold in folds_of(len(residual)):
-        part = design[fold]
-        without = _leave_out(hessian, pull, weights, part.T @ part, part.T @ target[fold])
+        part = experts[fold]
+        without = _leave_out(hessian, pull, weights, part.T @ part, part.T @ residual[fold])
         held_out[fold] = experts[fold] @ without
     return weights, held_out
 
