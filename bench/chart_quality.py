@@ -40,12 +40,19 @@ def load(path: Path) -> np.ndarray:
     return np.load(path)["X"].astype(np.float32)
 
 
+def load_sets(folder: Path) -> dict[str, np.ndarray]:
+    """Every set as it is. Word counts also come in their usual form, the roots of their shares."""
+    sets = {path.stem.removeprefix("office_"): load(path) for path in sorted(folder.glob("*.npz"))}
+    counts = {name: X for name, X in sets.items() if name.endswith("_surf")}
+    return sets | {f"√{name}": np.sqrt(X / X.sum(axis=1, keepdims=True)) for name, X in counts.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    sets = {path.stem: load(path) for path in sorted(arguments.folder.glob("*.npz"))}
+    sets = load_sets(arguments.folder)
     if len(sets) < 2:
         parser.error(f"{arguments.folder} must hold at least two .npz files.")
 

@@ -12,7 +12,8 @@ from .._native import crossprod, matmul
 from .._validation import Array, check_choice, check_number
 from ..kernels.bandwidth import resolve_gamma
 
-_RANK = 64
+_RANK, _SURE_RANK = 64, 32
+_MOST_OVERSTATEMENT = 0.2
 _SAMPLE_ROWS = 1536
 _DIRECT_FEATURES = 256
 
@@ -24,6 +25,16 @@ class Principal(NamedTuple):
     coordinates: Array
     column_residuals: Array  # the variance left in each column
     row_residuals: Array  # the squared length left in each row
+
+    def truncated(self, rank: int) -> Principal:
+        """With the axes beyond `rank` counted as residual."""
+        squares = np.square(self.coordinates[:, rank:])
+        return Principal(
+            self.axes[:, :rank],
+            self.coordinates[:, :rank],
+            self.column_residuals + np.square(self.axes[:, rank:]) @ squares.mean(axis=0),
+            self.row_residuals + squares.sum(axis=1),
+        )
 
 
 class Frame:
@@ -51,7 +62,6 @@ class Frame:
         drawn = self._rng.permutation(len(self.rows))[: 2 * _SAMPLE_ROWS]
         sample = self.normalize(self.rows[drawn])
         n_rows, n_features = sample.shape
-        # Late axes of a small sample are noise, along which unseen rows spread far less.
         rank = min(_RANK, n_features, max(n_rows // 6, min(n_rows, 16)))
         if n_features <= _DIRECT_FEATURES:
             axes = _eigenvectors(sample.astype(np.float64), self._n_threads)[:, :rank]
@@ -61,6 +71,8 @@ class Frame:
             sample = sample[-_SAMPLE_ROWS:]  # other rows where there are enough, for unbiased spreads
         axes = np.ascontiguousarray(axes, dtype=sample.dtype)
         coordinates = matmul(sample, axes, self._n_threads)
+        rank = _trusted_rank(sample, coordinates)
+        axes, coordinates = axes[:, :rank], coordinates[:, :rank]
         # An axis has no sign of its own. Pointing it along the longer tail also matches skews.
         signs = np.where((coordinates * coordinates * coordinates).sum(axis=0) < 0, -1, 1).astype(axes.dtype)
         sample -= matmul(coordinates, np.ascontiguousarray(axes.T), self._n_threads)
@@ -90,6 +102,16 @@ def frames(
         number = resolve_gamma(rule, rows, n_threads=n_threads)
         made.append(Frame(rows.astype(np.result_type(*samples), copy=False), number, rng, n_threads))
     return made[0], made[1]
+
+
+def _trusted_rank(sample: Array, coordinates: Array) -> int:
+    """How many axes to keep. Along the late axes of a small sample, unseen rows spread far less.
+
+    A sample overstates an axis's variance by about the variance beyond that axis, over the number of rows.
+    """
+    variances = np.square(coordinates).mean(axis=0)
+    beyond = np.einsum("ij,ij->i", sample, sample).mean() - np.cumsum(variances)
+    return max(_SURE_RANK, int(np.count_nonzero(beyond / len(sample) < _MOST_OVERSTATEMENT * variances)))
 
 
 def _orthonormal_basis(columns: Array) -> Array:

@@ -36,13 +36,14 @@ def _matched_axes(target: Frame, reference: Frame) -> Chart:
 
     What the axes leave out is copied column by column into what the reference's axes leave out.
     """
-    ours, theirs = target.principal, reference.principal
-    rank = min(ours.axes.shape[1], theirs.axes.shape[1])
+    axes = target.principal.axes
+    rank = min(axes.shape[1], reference.principal.axes.shape[1])
+    ours, theirs = target.principal.truncated(rank), reference.principal.truncated(rank)
     left, wanted = ours.row_residuals.mean(), theirs.row_residuals.mean()
     residual_stretch = min(np.sqrt(wanted / left), _STRETCH_LIMITS[0]) if min(left, wanted) > 1e-8 else 0.0
-    stretch, factor = _stretches(ours, theirs, rank, residual_stretch)
-    images = np.zeros((ours.axes.shape[1], len(reference.center)))
-    images[:rank] = stretch[:, None] * theirs.axes.T[:rank]
+    stretch, factor = _stretches(ours, theirs, residual_stretch)
+    images = np.zeros((axes.shape[1], len(reference.center)))
+    images[:rank] = stretch[:, None] * theirs.axes.T
 
     source, gain = None, None
     if residual_stretch:
@@ -50,7 +51,7 @@ def _matched_axes(target: Frame, reference: Frame) -> Chart:
         spread = np.maximum(ours.column_residuals[source], ours.column_residuals.mean())
         gain = np.sqrt(theirs.column_residuals / spread)
         gain *= residual_stretch * np.sqrt(left / (gain**2 @ ours.column_residuals[source]))
-        images -= ours.axes[source].T * gain  # copy the residual, not the whole column
+        images[:rank] -= ours.axes[source].T * gain  # copy the residual, not the whole column
 
     factor *= target.scale / reference.scale
     dtype = reference.center.dtype
@@ -59,18 +60,20 @@ def _matched_axes(target: Frame, reference: Frame) -> Chart:
         reference.center,
         source,
         None if gain is None else (gain * factor).astype(dtype),
-        axes=ours.axes.astype(dtype),
+        axes=axes.astype(dtype),
         images=(images * factor).astype(dtype),
     )
 
 
-def _stretches(ours: Principal, theirs: Principal, rank: int, residual_stretch: float) -> tuple[Array, float]:
+def _stretches(ours: Principal, theirs: Principal, residual_stretch: float) -> tuple[Array, float]:
     """A stretch for each axis, and the common factor that then matches the mean distance to the mean."""
-    spread, wanted = (side.coordinates[:, :rank].std(axis=0) for side in (ours, theirs))
+    spread, wanted = (side.coordinates.std(axis=0) for side in (ours, theirs))
     wanted_radius = np.sqrt(np.square(theirs.coordinates).sum(axis=1) + theirs.row_residuals).mean()
-    squares = np.square(ours.coordinates[:, :rank])
+    squares = np.square(ours.coordinates)
     for limit in _STRETCH_LIMITS:
-        stretch = np.divide(np.minimum(wanted, limit * spread), spread, out=np.zeros(rank), where=spread > 0)
+        stretch = np.divide(
+            np.minimum(wanted, limit * spread), spread, out=np.zeros(len(spread)), where=spread > 0
+        )
         radius = np.sqrt(squares @ stretch**2 + residual_stretch**2 * ours.row_residuals).mean()
         factor = float(wanted_radius / radius) if radius > 0 else 0.0
         if factor <= _MOST_INFLATION:
