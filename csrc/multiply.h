@@ -36,6 +36,8 @@ INLINE void accumulate(vec sum[ROWS][SPAN], const int rows, const enum form form
         UNROLL for (int v = 0; v < SPAN; v++) strip[v] = AT(b + v * LANES);
         EACH_ACCUMULATOR(rows) {
             vec x = splat(a.at[r * a.row]);
+            /* With 16 registers, a difference takes the last operand's, which is read again for each row. */
+            if (form == DISTANCE && ROWS <= 4 && v == SPAN - 1) strip[v] = *(volatile stored_vec *)(b + v * LANES);
             if (form == DOT) sum[r][v] += x * strip[v];
             if (form == DISTANCE) sum[r][v] += (strip[v] - x) * (strip[v] - x);
             if (form == PULL) sum[r][v] += strip[v] * (x - AT(own + r * WIDTH + v * LANES));

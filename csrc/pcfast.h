@@ -21,6 +21,9 @@ typedef struct {
     pc_int n, d, n_ratios;
     double scale;
     int differences;
+    void *cache; /* room for the first tiles of a symmetric sweep, for a later one with the same tiles */
+    pc_int cached_tiles;
+    int cache_filled;
 } pc_sample;
 
 /* Sums over `chunk` rows a task, of x - centre. */
@@ -53,7 +56,7 @@ typedef struct {
     pc_int edge, tile;
     pc_int steps, slots, lanes; /* a wave is `lanes` steps of `slots` tasks */
     void *out;                  /* one accumulator a lane, or NULL */
-    pc_int lane_bytes;
+    pc_int lane_bytes, out_stride;
     double *totals; /* PC_TOTALS for each task of a wave */
     double factor;  /* on what is added to `out` */
     const void *offsets[2]; /* HSIC: each row's share of the centring */

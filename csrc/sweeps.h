@@ -81,8 +81,21 @@ static void store_tile(const pc_sweep *s, tile t, const workspace *w) {
         *entry(k, j, j) = ceiling;
         for (pc_int i = 0; i < j; i++) *entry(k, j, i) = *entry(k, i, j);
     }
-    store_rows(s->out, s->a->n, k, t, ceiling);
-    if (is_mirrored(s, t)) store_rows(s->out, s->a->n, mirror, mirror_tile(mirror, k, t), ceiling);
+    store_rows(s->out, s->out_stride, k, t, ceiling);
+    if (is_mirrored(s, t)) store_rows(s->out, s->out_stride, mirror, mirror_tile(mirror, k, t), ceiling);
+}
+
+/* kernel_tile of a sample with itself, from or into its cache if that has room. */
+static paneled own_tile(paneled out, paneled spare, const pc_sample *a, tile t, pc_int size) {
+    const pc_int far = MAX(t.i, t.j) / size, index = far * (far + 1) / 2 + MIN(t.i, t.j) / size;
+    real *kept = index < a->cached_tiles ? (real *)a->cache + index * size * size : NULL;
+    if (kept && a->cache_filled) {
+        memcpy(out.at, kept, size * size * sizeof(real));
+        return out;
+    }
+    const paneled slope = kernel_tile(out, spare, a, a, t);
+    if (kept) memcpy(kept, out.at, size * size * sizeof(real));
+    return slope;
 }
 
 /* x(j, i) -= offsets_i + offsets_j, off the diagonal. */
@@ -98,7 +111,7 @@ static void moments_tile(const pc_sweep *s, tile t, const workspace *w) {
     const pc_sample *samples[2] = {s->a, s->values};
     for (int side = 0; side < 2 && samples[side]; side++) {
         const paneled own = w->buffer[side];
-        kernel_tile(own, w->buffer[2], samples[side], samples[side], t);
+        own_tile(own, w->buffer[2], samples[side], t, s->tile);
         if (s->offsets[side]) shift_tile(own, s->offsets[side], t);
         const paneled weighted = weigh_tile(w->buffer[2], own, s->a, s->a, t);
         const int copies = 1 + is_mirrored(s, t);
@@ -113,8 +126,8 @@ static void moments_tile(const pc_sweep *s, tile t, const workspace *w) {
 static void dependence_tile(const pc_sweep *s, tile t, const workspace *w) {
     const paneled k = w->buffer[0], m = w->buffer[1];
     const real *offsets = s->offsets[0], k_share = s->mix[0], l_share = s->mix[1];
-    kernel_tile(m, w->buffer[2], s->values, s->values, t);
-    const paneled slope = kernel_tile(k, w->buffer[2], s->a, s->a, t);
+    own_tile(m, w->buffer[2], s->values, t, s->tile);
+    const paneled slope = own_tile(k, w->buffer[2], s->a, t, s->tile);
     const int single = slope.at == k.at;
     for (pc_int i = 0; i < round_up(t.ni, STRIP); i += LANES) {
         const vec along = AT(offsets + t.i + i);

@@ -110,36 +110,43 @@ INLINE vec smaller(vec a, vec b) {
 #endif
 }
 
-/* Replaces each of `count` vectors t <= 0 (or just above) by 2^t: exactly 1 at 0, exactly 0 below the normal
- * range. The polynomial is a minimax fit on [0, 1], with relative error 8e-8 or 2e-16. Its steps wait for one
- * another, so the vectors take turns. */
-INLINE void powers_of_two(vec *t, const int count) {
-#if PC_BITS == 32
-    static const real terms[] = {0.00186713233f, 0.00901702402f, 0.0557999193f,
-                                 0.240164448f,   0.693151312f,   1};
+/* Minimax polynomials for 2^x, with relative error 9e-8 or 2e-16. AVX-512 splits its exponents by rounding
+ * down, so its fit is on [0, 1]. The others round to nearest, and theirs is on [-1/2, 1/2]. */
+static const real POWER_TERMS[] = {
+#if PC_BITS == 32 && defined(__AVX512F__)
+    0.00186713233f, 0.00901702402f, 0.0557999193f, 0.240164448f, 0.693151312f, 1
+#elif PC_BITS == 32
+    0.00132647084f, 0.00967151393f, 0.0555073381f, 0.240222421f, 0.693146978f, 1
+#elif defined(__AVX512F__)
+    9.935331765572027e-09, 9.469648679228236e-08, 1.3310801552804858e-06, 1.5244895682656124e-05,
+    1.5403939747253413e-04, 0.0013333544569568974, 0.009618129384473647, 0.05550410863258416,
+    0.24022650696094683, 0.693147180559909, 1
 #else
-    static const real terms[] = {9.935331765572027e-09,  9.469648679228236e-08, 1.3310801552804858e-06,
-                                 1.5244895682656124e-05, 1.5403939747253413e-04, 0.0013333544569568974,
-                                 0.009618129384473647,   0.05550410863258416,   0.24022650696094683,
-                                 0.693147180559909,      1};
+    7.038183143195745e-09, 1.0208323763886486e-07, 1.3215653580480713e-06, 1.5252659423228013e-05,
+    1.5403529994254832e-04, 0.0013333558225809045, 0.009618129107983157, 0.05550410866448176,
+    0.240226506959091, 0.6931471805599492, 1
 #endif
-    vec fraction[2 * SPAN], power[2 * SPAN];
+};
+
+/* Replaces up to SPAN vectors t <= 0 (or just above) by 2^t: exactly 1 at 0, exactly 0 below the normal range.
+ * The polynomial's steps wait for one another, so the vectors take turns. */
+INLINE void powers_of_two(vec *t, const int count) {
+    vec fraction[SPAN], power[SPAN];
     UNROLL for (int i = 0; i < count; i++) {
 #ifdef __AVX512F__
         fraction[i] = X86(reduce)(t[i], _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
 #else
         /* Adding `shift` rounds to a whole number and leaves the biased exponent in the low bits. */
         typedef BY_PRECISION(uint32_t, uint64_t) unsigned_bits __attribute__((vector_size(VECTOR_BYTES)));
-        const real shift = BY_PRECISION(0x1.8p23f + 128, 0x1.8p52 + 1024);
-        const vec bounded = larger(t[i], splat(BY_PRECISION(-126.5f, -1022.5)));
-        const vec shifted = (bounded - (real)0.5) + shift;
+        const real bias = BY_PRECISION(127, 1023), shift = BY_PRECISION(0x1.8p23f, 0x1.8p52) + bias;
+        const vec bounded = larger(t[i], splat(-bias)), shifted = bounded + shift;
         fraction[i] = bounded - (shifted - shift);
-        t[i] = (vec)(((unsigned_bits)shifted - 1) << BY_PRECISION(23, 52));
+        t[i] = (vec)((unsigned_bits)shifted << BY_PRECISION(23, 52));
 #endif
-        power[i] = splat(terms[0]);
+        power[i] = splat(POWER_TERMS[0]);
     }
-    UNROLL for (size_t k = 1; k < sizeof terms / sizeof *terms; k++)
-        UNROLL for (int i = 0; i < count; i++) power[i] = power[i] * fraction[i] + terms[k];
+    UNROLL for (size_t k = 1; k < sizeof POWER_TERMS / sizeof(real); k++)
+        UNROLL for (int i = 0; i < count; i++) power[i] = power[i] * fraction[i] + POWER_TERMS[k];
     UNROLL for (int i = 0; i < count; i++) {
 #ifdef __AVX512F__
         t[i] = X86(scalef)(power[i], t[i]); /* underflow is flushed: see flush_subnormals */

@@ -101,6 +101,24 @@ def test_many_blocks(dtype, d):
     check_hsic(*paired(811, d, dtype), normalize=True)
 
 
+def test_lopsided_matrices(dtype):
+    X, Y = draw(7, 3301, 700, dtype)
+    K, V, allowed = twins.kernel(X, Y, 1e-3), np.ones(3301, dtype), BUDGET[dtype]["entry"]
+    assert np.abs(pcfast.rbf_kernel(X, Y, 1e-3) - K).max() <= allowed
+    assert np.abs(pcfast.rbf_kernel(Y, X, 1e-3) - K.T).max() <= allowed
+    np.testing.assert_allclose(pcfast.kernel_matmul(X, Y, V, gamma=1e-3), K.sum(1), rtol=allowed)
+    np.testing.assert_allclose(pcfast.kernel_matmul(Y, X, V[:7], gamma=1e-3), K.sum(0), rtol=allowed)
+
+
+def test_hsic_with_more_tiles_than_its_cache_holds(dtype):
+    X, Y = paired(6001, 130, dtype)
+    # A negligible second bandwidth turns the cache off, and adds a constant that centring removes.
+    value, gradient = pcfast.hsic_and_grad(X, Y, gamma_x=0.01, gamma_y=[0.01, 1e-20])
+    found, found_gradient = pcfast.hsic_and_grad(X, Y, gamma_x=0.01, gamma_y=0.01)
+    assert found == pytest.approx(value, abs=BUDGET[dtype]["statistic"])
+    assert np.abs(found_gradient - gradient).max() <= BUDGET[dtype]["gradient"] * np.abs(gradient).max()
+
+
 @pytest.mark.parametrize("kind", DISTORTIONS)
 @pytest.mark.parametrize("d", [2, 16, 150])
 def test_awkward_data(dtype, kind, d):

@@ -11,6 +11,9 @@ cdef extern from "pcfast.h" nogil:
         pc_int n, d, n_ratios
         double scale
         int differences
+        void* cache
+        pc_int cached_tiles
+        int cache_filled
 
     ctypedef struct pc_survey:
         const void* rows
@@ -34,7 +37,7 @@ cdef extern from "pcfast.h" nogil:
         const pc_sample* b
         const pc_sample* values
         int symmetric, exponents
-        pc_int edge, tile, steps, slots, lanes, lane_bytes
+        pc_int edge, tile, steps, slots, lanes, lane_bytes, out_stride
         void* out
         double* totals
         double factor

@@ -29,6 +29,7 @@ cdef class Frame:
 cdef class Sample(Panels):
     cdef readonly Frame frame
     cdef object weights
+    cdef Memory cache
 
 
 cdef Panels plain_panels(const pc_kernels* kernels, rows, double scale, int n_threads)

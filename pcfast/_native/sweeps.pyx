@@ -14,6 +14,8 @@ cdef enum:
     WAVE_TASKS = 512  # enough to keep many cores busy between two barriers
     LANE_BYTES = 16 << 20  # what the copies of an accumulator may take together
     EXP_COST = 10
+    MANY_FEATURES = 64  # beyond this, reusing panels and tiles matters more than staying in L1
+    CACHE_BYTES = 64 << 20
 
 cdef object empty = np.empty
 
@@ -24,11 +26,10 @@ cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False)
     memset(&job, 0, sizeof(job))
     job.symmetric, job.factor = b is None, 1
     job.a, job.b = &a.c, &a.c if b is None else &b.c
-    job.edge = 768 if in_registers else 384 if features <= 64 and job.a.n * job.b.n > 1 << 24 else 192
+    job.edge = 768 if in_registers else 384 if features <= MANY_FEATURES and job.a.n * job.b.n > 1 << 24 else 192
     while job.edge > max(48, a.kernels.width) and job.a.n * job.b.n < 16 * job.edge * job.edge:
         job.edge //= 2
-    # A small tile stays in L1. With many features, reusing their panels matters more.
-    job.tile = job.edge if in_registers or features > 64 else min(job.edge, max(96, a.kernels.width))
+    job.tile = job.edge if in_registers or features > MANY_FEATURES else min(job.edge, max(96, a.kernels.width))
     job.steps = ceil_div(job.b.n, job.edge)
     job.slots = job.steps // 2 + 1 if job.symmetric else ceil_div(job.a.n, job.edge)
     job.lanes = min(job.steps, ceil_div(WAVE_TASKS, job.slots))
@@ -109,18 +110,29 @@ def kernel_apply(Sample a, Sample b, Panels values, out, int n_threads):
     unpack(a.kernels, lanes, NULL, out, 1, n_threads)
 
 
-def kernel_store(Sample a, Sample b, out, bint exponents, int n_threads):
-    """out = k(a, b), or k(a, a) without b, or their base-2 logarithms."""
+def kernel_store(Sample a, Sample b, out, bint exponents, int n_threads, pc_int first_column=0):
+    """out, from `first_column` on, = k(a, b), or k(a, a) without b, or their base-2 logarithms."""
     cdef pc_sweep job = plan(a, None, a.c.d) if b is None else plan(b, a, a.c.d)
-    job.out, job.exponents = address(out), exponents
+    job.out = <char*>address(out) + first_column * a.kernels.itemsize
+    job.out_stride, job.exponents = out.shape[1], exponents
     sweep(a.kernels, a.kernels.kernel_store, &job, None, pair_cost(a) + 20, n_threads)
 
 
-def hsic_moments(Sample x, Sample y, offsets, int n_threads):
+cdef int open_cache(Sample sample, const pc_sweep* job) except -1:
+    """Make room for tiles that cost more to compute again than to read. With this many features, every
+    symmetric sweep of the sample has the same tiles."""
+    cdef pc_int size = job.tile * job.tile * sample.kernels.itemsize
+    if sample.c.d > MANY_FEATURES and sample.c.n_ratios == 1 and sample.cache is None:
+        sample.cache = allocate(size, min(job.steps * (job.steps + 1) // 2, CACHE_BYTES // size))
+        sample.c.cache, sample.c.cached_tiles = sample.cache.at, sample.cache.count
+    return 0
+
+
+def hsic_moments(Sample x, Sample y, offsets, int n_threads, bint keep=False):
     """(<K, L>, <K, K>, <L, L>) and the row sums of K and L, weighted, without the diagonal.
 
     `offsets` is None, or for each matrix a vector whose entries i and j are first taken from entry (i, j).
-    That needs weights. Without y, only K's row sums are filled in.
+    That needs weights. Without y, only K's row sums are filled in. `keep` says that `hsic_pull` follows.
     """
     cdef pc_sweep job = plan(x, None, x.c.d if y is None else x.c.d + y.c.d)
     cdef pc_int padded = round_up(x.c.n, x.kernels.width)
@@ -131,7 +143,12 @@ def hsic_moments(Sample x, Sample y, offsets, int n_threads):
     if offsets is not None:
         offsets = [padded_vector(x.kernels, vector) for vector in offsets]
         job.offsets[:] = [address(offsets[0]), address(offsets[1])]
+    cdef Sample last = x if y is None else y
+    if keep:
+        open_cache(x, &job)
+        open_cache(last, &job)
     totals = sweep(x.kernels, x.kernels.hsic_moments, &job, lanes, cost, n_threads)
+    x.c.cache_filled, last.c.cache_filled = x.cache is not None, last.cache is not None
     return totals, lanes.view(np.float64)[:, :2 * padded].sum(0).reshape(2, padded)[:, :x.c.n]
 
 

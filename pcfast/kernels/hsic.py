@@ -109,7 +109,9 @@ def hsic_terms(
 
 
 class _Pair:
-    """The two kernel matrices, never stored, and the passes over them."""
+    """The two kernel matrices, never stored whole, and the passes over them."""
+
+    pulls_follow = False
 
     def __init__(self, kernels: tuple[Kernel, Kernel], centring: Centring, n_threads: int) -> None:
         self.kernels, self.centring, self.n_threads = kernels, centring, n_threads
@@ -129,7 +131,9 @@ class _Pair:
 
     def moments(self, shifts: list[Array] | None = None) -> tuple[list[float], list[Array], list[float]]:
         """HSIC of (X, Y), (X, X) and (Y, Y), each matrix's offsets, and the mean squares of its entries."""
-        dots, margins = _native.hsic_moments(self.samples[0], self.samples[1], shifts, self.n_threads)
+        dots, margins = _native.hsic_moments(
+            self.samples[0], self.samples[1], shifts, self.n_threads, self.pulls_follow
+        )
         bases: list[Any] = shifts or [0.0, 0.0]
         sides = [(margins[side], self.diagonals[side] - 2 * bases[side]) for side in (0, 1)]
         products = [
@@ -149,7 +153,7 @@ class _Pair:
             return self.moments()[0][0], []
         values, found = [], []
         for side in gradients:  # centring the other matrix is enough, and the value comes with the gradient
-            margins = _native.hsic_moments(self.samples[1 - side], None, None, self.n_threads)[1][0]
+            margins = _native.hsic_moments(self.samples[1 - side], None, None, self.n_threads, True)[1][0]
             offsets = self.centring.offsets(margins, self.diagonals[1 - side])
             total, gradient = self.pull(side, offsets, 0.0, 1.0)
             diagonal = self.diagonals[side] * (self.diagonals[1 - side] - 2 * offsets)
@@ -158,6 +162,7 @@ class _Pair:
         return values[0], found
 
     def normalized(self, gradients: tuple[int, ...]) -> tuple[float, list[Array] | None]:
+        self.pulls_follow = bool(gradients)
         (joint, *variances), offsets, squares = self.moments()
         tolerance = _LEAST_VARIANCE[self.itemsize]
         cancelled = any(

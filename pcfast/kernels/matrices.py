@@ -13,7 +13,7 @@ from .._validation import Array, as_rows, labels_of, match_labels, require_finit
 from .bandwidth import Gamma, resolve_gamma
 from .inputs import Kernel, same_columns
 
-_SLAB_NUMBERS = 1 << 22
+_SLAB_NUMBERS = 1 << 20
 
 
 def rbf_kernel(
@@ -32,12 +32,11 @@ def rbf_kernel(
         gamma = 1 / x.shape[1] if gamma is None else resolve_gamma(gamma, x)
     frame = _frame(gamma, samples, threads)
     out = np.empty((len(x), len(y)), frame.dtype)
-    packed = _pack(frame, "X" if symmetric else "Y", y, slice(None), threads)
     if symmetric:
-        _native.kernel_store(packed, None, out, False, threads)
+        _native.kernel_store(_pack(frame, "X", x, slice(None), threads), None, out, False, threads)
     else:
-        for slab in _slabs(len(x), x.shape[1]):
-            _native.kernel_store(_pack(frame, "X", x, slab, threads), packed, out[slab], False, threads)
+        for rows, a, columns, b in _blocks(frame, x, y, x.shape[1], threads):
+            _native.kernel_store(a, b, out[rows], False, threads, columns.start)
     return out.astype(np.result_type(x, y), copy=False)
 
 
@@ -53,9 +52,13 @@ def kernel_matmul(X: Any, Y: Any, V: Any, *, gamma: Gamma = "mean", n_threads: i
         raise ValueError(f"V must have one row for each of the {len(y)} rows of Y, but has {len(values)}.")
     frame = _frame(gamma, {"X": x, "Y": y}, threads, values.itemsize, values.shape[1])
     out = np.empty((len(x), values.shape[1]), frame.dtype)
-    packed, packed_values = _pack(frame, "Y", y, slice(None), threads), frame.pack_values(values, threads)
-    for slab in _slabs(len(x), x.shape[1] + values.shape[1]):
-        _native.kernel_apply(_pack(frame, "X", x, slab, threads), packed, packed_values, out[slab], threads)
+    for rows, a, columns, b in _blocks(frame, x, y, x.shape[1] + values.shape[1], threads):
+        if rows.start == 0:
+            packed_values = frame.pack_values(values[columns], threads)
+        part = np.empty_like(out) if columns.start else out[rows]
+        _native.kernel_apply(a, b, packed_values, part, threads)
+        if columns.start:
+            out += part
     out = out.astype(np.result_type(x, y, values), copy=False)
     return out[:, 0] if np.ndim(V) == 1 else out
 
@@ -78,7 +81,16 @@ def _pack(frame: _native.Frame, name: str, rows: Array, slab: slice, n_threads: 
         raise
 
 
-def _slabs(n_rows: int, row_size: int) -> Iterator[slice]:
-    """Runs of rows whose packed copy stays in cache."""
-    step = 192 * max(8, _SLAB_NUMBERS // (192 * row_size))
-    return (slice(first, first + step) for first in range(0, n_rows, step))
+def _blocks(
+    frame: _native.Frame, x: Array, y: Array, row_size: int, n_threads: int
+) -> Iterator[tuple[slice, _native.Sample, slice, _native.Sample]]:
+    """The smaller sample, whole, with each run of the larger one's rows whose packed copy stays in cache."""
+    step, whole = 192 * max(8, _SLAB_NUMBERS // (192 * row_size)), slice(0, None)
+    x_is_small = len(x) < len(y)
+    small = _pack(frame, "X", x, whole, n_threads) if x_is_small else _pack(frame, "Y", y, whole, n_threads)
+    for first in range(0, max(len(x), len(y)), step):
+        slab = slice(first, first + step)
+        if x_is_small:
+            yield whole, small, slab, _pack(frame, "Y", y, slab, n_threads)
+        else:
+            yield slab, _pack(frame, "X", x, slab, n_threads), whole, small
