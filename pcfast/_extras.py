@@ -12,5 +12,6 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        message = f"pcfast.{extra} needs {error.name}. Install it with: pip install 'pcfast[{extra}]'"
+        library = str(error.name).partition(".")[0]
+        message = f"pcfast.{extra} needs {library}. Install it with: pip install 'pcfast[{extra}]'"
         raise ModuleNotFoundError(message, name=error.name) from error

@@ -24,6 +24,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     gamma : a number, "mean" or "median", or None for scikit-learn's 1 / d.
     landmarks : "kmeans", "random", or an array of them, which overrides `n_components`.
     random_state, n_threads : the draw of the landmarks, and the threads (all cores by default).
+    n_jobs : ignored, for code written for scikit-learn's class.
 
     Attributes
     ----------
@@ -44,6 +45,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         landmarks: Any = "kmeans",
         random_state: Seed = 0,
         n_threads: int | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
         self.n_components = n_components
@@ -51,6 +53,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         self.landmarks = landmarks
         self.random_state = random_state
         self.n_threads = n_threads
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Nystroem:
         """Choose the landmarks and factor their kernel matrix. y is ignored."""
