@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info
 
 from pcfast import ChartMap, hsic, mmd2
 
@@ -153,6 +154,29 @@ def test_units_and_offsets_do_not_matter(power, reference_power, offset):
     scale = 10.0**reference_power
     Z = ChartMap((reference + offset) * scale, max_iter=3).fit_transform((X - offset) * 10.0**power)
     np.testing.assert_allclose(Z / scale - offset, expected, atol=0.02)
+
+
+def test_float32_at_the_ends_of_its_range():
+    X, reference = np.float32(blobs(80, 6)), np.float32(blobs(70, 9, seed=1))
+    chart = ChartMap(reference, max_iter=3, early_stopping=False).fit(X)
+    Z = ChartMap(reference * np.float32(1e-25), max_iter=3, early_stopping=False).fit_transform(
+        X * np.float32(1e25)
+    )
+    np.testing.assert_allclose(Z * 1e25, chart.transform(X), atol=0.02)
+    with pytest.raises(ValueError, match="overflows"):
+        chart.transform(X * np.float32(1e25))
+
+
+def test_an_interrupt_keeps_the_earlier_chart_and_restores_the_thread_limits(monkeypatch):
+    chart, limits = ChartMap(blobs(40, 3), max_iter=1).fit(DIGITS[:50]), threadpool_info()
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("scipy.optimize.minimize", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        chart.fit(blobs(50, 2))
+    assert (chart.n_features_in_, threadpool_info()) == (64, limits)
 
 
 def test_sorted_memory_mapped_rows_are_subsampled_fairly(tmp_path):

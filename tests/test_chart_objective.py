@@ -23,8 +23,8 @@ def kernel(A, B, gamma):
 
 
 def nystroem_kernel(landmarks, gamma):
-    inverse = np.linalg.inv(kernel(landmarks, landmarks, gamma))
-    return lambda A, B: kernel(A, landmarks, gamma) @ inverse @ kernel(landmarks, B, gamma)
+    root = np.linalg.inv(np.linalg.cholesky(kernel(landmarks, landmarks, gamma)))
+    return lambda A, B: (root @ kernel(landmarks, A, gamma)).T @ (root @ kernel(landmarks, B, gamma))
 
 
 def dense_statistics(objective, X, Z, Y, form, nystroem):
@@ -111,6 +111,16 @@ def test_float32_agrees_with_float64_on_offset_data(d, d_reference):
     (energy, gradient), (expected, expected_gradient) = single(single.x0), double(double.x0)
     assert energy == pytest.approx(expected, abs=1e-5)
     assert np.linalg.norm(gradient) == pytest.approx(np.linalg.norm(expected_gradient), rel=1e-3)
+
+
+@pytest.mark.parametrize("make", [ChartObjective, ChartObjective.paper])
+@pytest.mark.parametrize(("d", "d_reference"), [(1, 1), (3, 2), (40, 50)])
+def test_float32_samples_keep_the_error_budget_with_nearly_dependent_landmarks(make, d, d_reference):
+    X, Y = (np.float32(rows) for rows in samples(d, d_reference, 300))
+    objective = make(X, Y, hsic="biased")
+    Z = objective.to_chart(objective.x0).transform(X)
+    mmd2, hsic = dense_statistics(objective, X, Z, Y, "biased", True)
+    assert objective(objective.x0)[0] == pytest.approx(mmd2 - 0.1 * hsic, abs=1e-6)
 
 
 def test_the_papers_form_has_no_affine_part_and_weighs_the_raw_trace():

@@ -24,11 +24,11 @@ class Features:
     """
 
     def __init__(
-        self, frame: Frame, rows: Array, landmarks: Array, *, on_axes: bool, whiten: bool, n_threads: int
+        self, frame: Frame, rows: Array, basis: NystroemBasis, *, on_axes: bool, whiten: bool, n_threads: int
     ) -> None:
-        self._frame, self._n_threads = frame, n_threads
+        self._frame, self._n_threads, self.basis = frame, n_threads, basis
+        landmarks = basis.landmarks
         self._n_trends = trends(landmarks, landmarks, 1.0).shape[1] if on_axes else 0
-        self.basis = NystroemBasis.from_landmarks(landmarks, 1.0, n_threads=n_threads)
         factor = scipy.linalg.block_diag(self.basis.factor, np.eye(self._n_trends))
         size, dtype = len(factor), landmarks.dtype
         self.values = self._plain(rows)

@@ -92,16 +92,20 @@ def frames(
     samples: tuple[Array, Array], gammas: tuple[Any, Any], rng: np.random.Generator, n_threads: int
 ) -> tuple[Frame, Frame]:
     """The target's frame and the reference's, in their common precision."""
-    made = []
-    for name, rows, gamma in zip(("gamma", "reference_gamma"), samples, gammas, strict=True):
-        rule = (
-            check_choice(name, gamma, ("mean", "median"))
-            if isinstance(gamma, str)
-            else check_number(name, gamma)
-        )
-        number = resolve_gamma(rule, rows, n_threads=n_threads)
-        made.append(Frame(rows.astype(np.result_type(*samples), copy=False), number, rng, n_threads))
-    return made[0], made[1]
+    ours, theirs = (
+        resolve_gamma(_check_gamma(name, gamma), rows, n_threads=n_threads)
+        for name, rows, gamma in zip(("gamma", "reference_gamma"), samples, gammas, strict=True)
+    )
+    # A chart holds the ratio of the two scales, which may be beyond float32 though neither is.
+    dtype = np.result_type(*samples) if 1e-50 < ours / theirs < 1e50 else np.dtype(np.float64)
+    target, reference = (rows.astype(dtype, copy=False) for rows in samples)
+    return Frame(target, ours, rng, n_threads), Frame(reference, theirs, rng, n_threads)
+
+
+def _check_gamma(name: str, gamma: Any) -> float | str:
+    return (
+        check_choice(name, gamma, ("mean", "median")) if isinstance(gamma, str) else check_number(name, gamma)
+    )
 
 
 def _trusted_rank(sample: Array, coordinates: Array) -> int:

@@ -87,7 +87,10 @@ def trends(centered: Array, coordinates: Array, gamma: float) -> Array:
 
     Their constant factors make the preconditioner move them sooner than the rougher kernel features.
     """
-    radius = np.sqrt(0.1 + gamma * np.einsum("ij,ij->i", centered, centered))[:, None]
+    scaled = centered * gamma**0.5  # first, as squares in the user's units may overflow
+    radius = np.sqrt(0.1 + np.einsum("ij,ij->i", scaled, scaled))[:, None]
+    if not np.isfinite(radius).all():
+        raise ValueError("X has a row so far from the fitted rows that its squared distance overflows.")
     leading = coordinates[:, :_TREND_AXES] * (2 * gamma**0.5)
     return np.hstack([6 * np.log(radius), 3 / radius, leading, leading / radius])
 

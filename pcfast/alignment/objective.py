@@ -19,7 +19,8 @@ class ChartObjective:
     """The energy MMD²(Z, X_reference) - hsic_weight · HSIC(X, Z) of Z = start(X) + k(X, landmarks) A.
 
     `energy, gradient = objective(x)` takes and gives flat float64 vectors. `x0` is the start, and
-    `to_chart(x)` is the fitted ChartMap. It computes in float32 if both samples are float32.
+    `to_chart(x)` is the fitted ChartMap. It computes in float32 if both samples are float32 and that is
+    accurate enough.
 
     Parameters
     ----------

@@ -16,16 +16,14 @@ from ..kernels.landmarks import select_landmarks
 from .energies import CorrespondenceEnergy, ExactEnergy, NystroemEnergy
 from .features import Features
 from .frame import Frame
+from .limits import ShiftLimits
 from .mapping import Chart, row_blocks
 from .sampled import SampledStatistics
 from .settings import Settings
 
 SAMPLED_ROWS = 800
 _SAMPLED_RANK = 32
-# The kernel hardly sees a reference's faint axes, so an optimiser would park structure there, far outside
-# the range that the reference's predictors know. Shifts along an axis stay under so many of its spreads.
-_MAX_SHIFT = 1.5
-_MAX_LOG_ZOOM_SPREAD = 1.5
+_MAX_FLOAT32_FACTOR = 100.0  # a Nyström factor magnifies the rounding of kernel values this much
 
 Energy = Callable[[Array], tuple[float, Array]]
 
@@ -47,32 +45,34 @@ class ChartProblem:
         self._rng, self._n_threads = rng, n_threads
         self._sampled = settings.objective == "sampled"
         self.dtype = np.dtype(np.float32) if self._sampled else target.center.dtype
-        if (settings.objective, settings.hsic) == ("nystroem", "normalized"):
-            self.dtype = np.dtype(np.float64)  # the Gram matrix of kernel columns squares their condition
         rows = self._draw(target.rows) if self._sampled else target.rows
+        bases = [self._basis(0, rows, self._target_inputs)]
+        if settings.objective == "nystroem":
+            bases.append(self._basis(1, reference.rows, self._reference_rows))
+            is_delicate = max(abs(basis.factor).max() for basis in bases) > _MAX_FLOAT32_FACTOR
+            if is_delicate or settings.hsic == "normalized":  # the latter squares the factor
+                self.dtype = np.dtype(np.float64)
+                bases = [replace(basis, landmarks=basis.landmarks.astype(self.dtype)) for basis in bases]
         self.features = Features(
-            target,
-            rows,
-            self._landmarks(0, rows, self._target_inputs),
-            on_axes=self._sampled,
-            whiten=settings.precondition,
-            n_threads=n_threads,
+            target, rows, bases[0], on_axes=self._sampled, whiten=settings.precondition, n_threads=n_threads
         )
         self._hsic_weight = settings.hsic_weight * (len(target.rows) ** 2 if settings.hsic == "trace" else 1)
         self._normalize = settings.hsic == "normalized"
         self.reference_landmarks: Array | None = None
-        build = {
-            "sampled": self._sampled_energy,
-            "nystroem": self._nystroem_energy,
-            "exact": self._exact_energy,
-        }
-        self.span, self._energy = build[settings.objective](rows)
+        self._limits: ShiftLimits | None = None
+        if settings.objective == "nystroem":
+            self.reference_landmarks = bases[1].landmarks / reference.scale + start.offset
+            self.span, self._energy = self._nystroem_energy(rows, bases[1])
+        elif self._sampled:
+            leading = reference.principal.truncated(_SAMPLED_RANK)
+            self.span = np.ascontiguousarray(leading.axes, self.dtype)
+            self._limits = ShiftLimits(leading.coordinates.std(axis=0, dtype=np.float64))
+            self._energy = self._sampled_energy(rows)
+        else:
+            self.span, self._energy = np.eye(len(start.offset), dtype=self.dtype), self._exact_energy(rows)
         # The paper's parameters are the kernel's coefficients alone, with no constant.
         n_features = self.features.values.shape[1]
         self.shape = (n_features - (not settings.precondition), self.span.shape[1] + self._sampled)
-        if self._sampled:
-            spread = reference.principal.coordinates[:, :_SAMPLED_RANK].std(axis=0, dtype=np.float64)
-            self._limits = np.append(np.maximum(_MAX_SHIFT * spread, 1e-30), _MAX_LOG_ZOOM_SPREAD)
         self._paired: Energy | None = None
         if len(partners[0]):
             ours, theirs = self._start_rows(partners[0]), self._reference_rows(partners[1])
@@ -93,12 +93,8 @@ class ChartProblem:
             extra, by_weights = self._paired(weights)
             energy, gradient = energy + extra, gradient + by_weights
         gradient = gradient[: self.shape[0]].astype(np.float64)
-        if self._sampled:
-            parameters = x.reshape(self.shape)
-            factors, curvature = self._shrinkage(parameters)
-            gradient = factors * (
-                gradient - parameters * curvature * np.einsum("ij,ij->j", gradient, parameters)
-            )
+        if self._limits is not None:
+            gradient = self._limits.pull_back(x.reshape(self.shape), gradient)
         return energy, gradient.ravel()
 
     def correspondence_energy(self, x: Array) -> float:
@@ -109,9 +105,7 @@ class ChartProblem:
         """W for a flat parameter vector."""
         weights = np.zeros((self.features.values.shape[1], self.shape[1]), self.dtype)
         parameters = x.reshape(self.shape)
-        weights[: self.shape[0]] = (
-            parameters * self._shrinkage(parameters)[0] if self._sampled else parameters
-        )
+        weights[: self.shape[0]] = parameters if self._limits is None else self._limits.apply(parameters)
         return weights
 
     def chart(self, x: Array) -> Chart:
@@ -134,21 +128,13 @@ class ChartProblem:
         start, features, target, reference, span = (a.astype(np.float32, copy=False) for a in arrays)
         return SampledStatistics(start, features, target, reference, span, self._n_threads)
 
-    def _sampled_energy(self, rows: Array) -> tuple[Array, Energy]:
-        self.span = np.ascontiguousarray(self.reference.principal.axes[:, :_SAMPLED_RANK], self.dtype)
+    def _sampled_energy(self, rows: Array) -> Energy:
         statistics = self.statistics(rows, self._draw(self.reference.rows), self.features.values)
-        return self.span, partial(statistics.energy, hsic_weight=self._hsic_weight, normalize=self._normalize)
+        return partial(statistics.energy, hsic_weight=self._hsic_weight, normalize=self._normalize)
 
-    def _shrinkage(self, parameters: Array) -> tuple[Array, Array]:
-        """Factors that softly keep each column's length under its limit, and 1 / (limit² + length²)."""
-        curvature = 1 / (self._limits**2 + np.einsum("ij,ij->j", parameters, parameters))
-        return self._limits * np.sqrt(curvature), curvature
-
-    def _nystroem_energy(self, rows: Array) -> tuple[Array, Energy]:
+    def _nystroem_energy(self, rows: Array, basis: NystroemBasis) -> tuple[Array, Energy]:
+        """The landmarks' span, in which they are triangular, and the energy in its coordinates."""
         n_threads, reference = self._n_threads, self._reference_rows(self.reference.rows)
-        landmarks = self._landmarks(1, self.reference.rows, self._reference_rows)
-        basis = NystroemBasis.from_landmarks(landmarks, 1.0, n_threads=n_threads)
-        self.reference_landmarks = basis.landmarks / self.reference.scale + self.start.offset
         span, upper = scipy.linalg.qr(basis.landmarks.T, mode="economic", check_finite=False)
         span = np.ascontiguousarray(span)
         inside, outside = np.empty((len(rows), span.shape[1]), self.dtype), np.empty(len(rows), self.dtype)
@@ -169,8 +155,8 @@ class ChartProblem:
             n_threads=n_threads,
         )
 
-    def _exact_energy(self, rows: Array) -> tuple[Array, Energy]:
-        return np.eye(len(self.start.offset), dtype=self.dtype), ExactEnergy(
+    def _exact_energy(self, rows: Array) -> Energy:
+        return ExactEnergy(
             self._start_rows(rows),
             self.features.values,
             self.target.normalize(rows),
@@ -180,14 +166,16 @@ class ChartProblem:
             n_threads=self._n_threads,
         )
 
-    def _landmarks(self, side: int, rows: Array, to_inputs: Callable[[Array], Array]) -> Array:
-        choice = self.settings.landmarks
-        if not isinstance(choice, str):
-            return to_inputs(choice[side])
-        count = min(self.settings.n_landmarks, len(rows))
-        return select_landmarks(
-            to_inputs(rows), count, method=choice, random_state=self._rng, n_threads=self._n_threads
-        )
+    def _basis(self, side: int, rows: Array, to_inputs: Callable[[Array], Array]) -> NystroemBasis:
+        choice, n_threads = self.settings.landmarks, self._n_threads
+        if isinstance(choice, str):
+            count = self.settings.n_landmarks
+            landmarks = select_landmarks(
+                to_inputs(rows), count, choice, random_state=self._rng, n_threads=n_threads
+            )
+        else:
+            landmarks = to_inputs(choice[side])
+        return NystroemBasis.from_landmarks(landmarks, 1.0, n_threads=n_threads)
 
     def _draw(self, rows: Array) -> Array:
         return rows[self._rng.permutation(len(rows))[:SAMPLED_ROWS]]
