@@ -10,7 +10,7 @@ import pcfast
 from pcfast.combination.encoding import Scaler, principal_axes
 from pcfast.combination.evidence import PairJudge, standard_error, weigh_candidates
 from pcfast.combination.labels import Labels
-from pcfast.combination.smoothing import GaussianProcess, select_columns
+from pcfast.combination.smoothing import GaussianProcess, match_columns, select_columns
 from pcfast.combination.stacking import LINEAR_LASSO, LOGIT_LASSO, RIDGE, stack_linear, stack_logits
 from pcfast.combination.views import Graph
 
@@ -58,6 +58,14 @@ def test_selection_earns_nothing_from_noise(rng):
     response = rng.normal(size=(60, 40))
     fit = select_columns(rng.normal(size=(60, 500)), response, np.zeros_like(response), 60)
     assert np.mean((response - response.mean(axis=0) - fit.held_out) ** 2) > response.var(axis=0).mean()
+
+
+def test_levels_are_matched_to_the_columns_that_detect_them(rng):
+    outcome, design = np.eye(3)[rng.integers(3, size=90)], rng.normal(size=(90, 30))
+    design[:, [5, 9, 2]] += outcome * [2, -2, 2]
+    fit = match_columns(design, outcome, 90)
+    assert_allclose(fit.coefficients[[5, 9, 2]], np.diag([1, -1, 1]), atol=0.02)
+    assert np.mean(fit.held_out.argmax(axis=1) == outcome.argmax(axis=1)) > 0.75
 
 
 def test_linear_stack_minimises_its_objective(rng):

@@ -17,9 +17,9 @@ from .encoding import Encoder, Rows
 from .experts import Expert, Outcome
 from .heads import ClassHead
 from .labels import Labels
-from .model import AutoModel, Dictionary, KernelTerm, SparseTerm, map_threads
+from .model import AutoModel, Dictionary, KernelTerm, LinearTerm, SparseTerm, Term, map_threads
 from .score_target import ScoreTarget
-from .smoothing import GaussianProcess, Regression, select_columns, smooth_over_pool
+from .smoothing import GaussianProcess, Regression, match_columns, select_columns, smooth_over_pool
 from .views import View, plan_views
 
 MIN_LABELS = 10
@@ -46,12 +46,17 @@ class _Kernel:
 
 @dataclass(frozen=True)
 class _Shared:
-    """What all targets use. The rows of the fit are the pool, then the labelled rows outside it."""
+    """What all targets use. The rows of the fit are the pool, then the labelled rows outside it.
+
+    Designs are numbered in this order: the kernels, the dictionaries, and the `references` columns.
+    """
 
     table: Array
     n_pool: int
     kernels: list[_Kernel]
     dictionaries: list[Dictionary]
+    references: Array
+    reference_values: Array
 
 
 def fit_auto(
@@ -149,7 +154,7 @@ def _share(
         for columns, uses_references in ((own_columns, False), (references, True))
         if len(columns)
     ]
-    return _Shared(table, len(pool), kernels, dictionaries)
+    return _Shared(table, len(pool), kernels, dictionaries, references, softened[:, references])
 
 
 def _pose(
@@ -197,6 +202,7 @@ def _fit_batch(
     targets = list(batch.values())
     scored = [target for target in targets if isinstance(target, ScoreTarget)]
     n_fresh, n_checked = len(targets[0].level_residual), min(target.n_checked for target in targets)
+    widths = [target.outcome.shape[1] for target in targets]
 
     def regress(kernel: _Kernel) -> tuple[list[Regression], ...]:
         """For each target: levels from labels and from the pool, then residuals, labels and pool scores."""
@@ -239,14 +245,21 @@ def _fit_batch(
                     target.value_experts.append(Expert(source, dictionary.uses_references, False, part))
             residuals = np.hstack([target.level_residual for target in targets])
             fit = select_columns(design, residuals, np.zeros_like(residuals), n_checked)
-            for target, part in zip(targets, fit.split([t.outcome.shape[1] for t in targets]), strict=True):
+            for target, part in zip(targets, fit.split(widths), strict=True):
                 target.level_experts.append(Expert(source, dictionary.uses_references, False, part))
+
+        if len(shared.references):
+            source = len(shared.kernels) + len(shared.dictionaries)
+            outcomes = np.hstack([target.outcome for target in targets])
+            fit = match_columns(shared.reference_values[labelled], outcomes, n_checked)
+            for target, part in zip(targets, fit.split(widths), strict=True):
+                target.level_experts.append(Expert(source, True, True, part))
         return {column: target.fit(seed) for column, target in batch.items()}
 
 
 def _assemble(encoder: Encoder, shared: _Shared, outcomes: Sequence[Outcome]) -> AutoModel:
     """Join the targets' coefficients, so that each kernel is evaluated once for all of them."""
-    terms: list[KernelTerm | SparseTerm] = []
+    terms: list[Term] = []
     starts = np.cumsum([0, *(outcome.head.n_sums for outcome in outcomes)])
     for source in sorted({source for outcome in outcomes for source in outcome.coefficients}):
         users = [
@@ -265,7 +278,9 @@ def _assemble(encoder: Encoder, shared: _Shared, outcomes: Sequence[Outcome]) ->
             terms.append(
                 KernelTerm(kernel.view, kernel.basis.landmarks, kernel.basis.factor @ coefficients, outputs)
             )
+        elif (position := source - len(shared.kernels)) < len(shared.dictionaries):
+            terms.append(SparseTerm(shared.dictionaries[position], coefficients, outputs))
         else:
-            terms.append(SparseTerm(shared.dictionaries[source - len(shared.kernels)], coefficients, outputs))
+            terms.append(LinearTerm(shared.references, coefficients, outputs))
     intercept = np.concatenate([outcome.intercept for outcome in outcomes])
     return AutoModel(encoder, tuple(terms), intercept, tuple(outcome.head for outcome in outcomes))

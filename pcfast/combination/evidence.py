@@ -25,6 +25,10 @@ class Judge(Protocol):
     @property
     def rows_per_term(self) -> int: ...
 
+    @property
+    def resolution(self) -> float:
+        """The least that the metric can change."""
+
 
 @dataclass(frozen=True)
 class PairJudge:
@@ -46,6 +50,10 @@ class PairJudge:
         above, below = values[first] > values[second], values[first] < values[second]
         return cls(np.r_[first[above], second[below]], np.r_[second[above], first[below]])
 
+    @property
+    def resolution(self) -> float:
+        return 1 / max(len(self.higher), 1)
+
     def __call__(self, predictions: Array) -> Array:
         n_rows, agrees = len(predictions), np.sign(predictions[self.higher] - predictions[self.lower])
         shares = np.bincount(self.higher, agrees, n_rows) + np.bincount(self.lower, agrees, n_rows)
@@ -58,6 +66,10 @@ class ClassJudge:
 
     classes: Array
     rows_per_term: int = 1
+
+    @property
+    def resolution(self) -> float:
+        return 1 / len(self.classes)
 
     def __call__(self, predictions: Array) -> Array:
         return (predictions.argmax(axis=1) == self.classes).astype(np.float64)

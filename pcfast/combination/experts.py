@@ -38,10 +38,12 @@ class Outcome:
         """With the gains of held-out predictions, made with all experts and without the references'."""
         merit = judge(with_all)
         gains = merit - judge(initial)
+        # One more pair or row could have gone either way, which matters when hardly any changed.
+        stderr = np.hypot(standard_error(gains, judge.rows_per_term), judge.resolution)
         return replace(
             self,
             gain=float(gains.mean()),
-            gain_stderr=float(standard_error(gains, judge.rows_per_term)),
+            gain_stderr=float(stderr),
             gain_from_references=float((merit - judge(without)).mean()),
         )
 

@@ -82,11 +82,26 @@ class SparseTerm:
 
 
 @dataclass(frozen=True)
+class LinearTerm:
+    """Adds some columns of the table for distances @ coefficients to the sums numbered `outputs`."""
+
+    columns: Array
+    coefficients: Array
+    outputs: Array
+
+    def __call__(self, table: Array) -> Array:
+        return table[:, self.columns] @ self.coefficients
+
+
+Term = KernelTerm | SparseTerm | LinearTerm
+
+
+@dataclass(frozen=True)
 class AutoModel:
     """Terms that all targets share add up to sums, and each target's head turns its sums into scores."""
 
     encoder: Encoder
-    terms: tuple[KernelTerm | SparseTerm, ...]
+    terms: tuple[Term, ...]
     intercept: Array
     heads: tuple[ScoreHead | ClassHead, ...]
 
@@ -101,7 +116,7 @@ class AutoModel:
         sums = np.tile(self.intercept[:, None], len(table))
         softened = self.encoder.for_distances(table)
         for term in self.terms:
-            sums[term.outputs] += term(softened if isinstance(term, KernelTerm) else table).T
+            sums[term.outputs] += term(table if isinstance(term, SparseTerm) else softened).T
         standard = (scores - self.encoder.scores.mean) * self.encoder.scores.factor
         parts = np.split(sums, np.cumsum([head.n_sums for head in self.heads])[:-1])
         return np.hstack(

@@ -15,6 +15,7 @@ N_FOLDS = 10
 NOISE_LEVELS = np.logspace(-3, 1.5, 10)
 N_EFFECTS = 4
 N_SWEEPS = 2
+_MATCH_SHARPNESS = 3.0  # log odds a unit of z, as for a Bayes factor near z = 3
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,26 @@ def smooth_over_pool(pool: Array, checked: Array, responses: Sequence[Array]) ->
     factor = cho_factor(pool.T @ pool + np.eye(pool.shape[1]), check_finite=False)
     weights = [cho_solve(factor, product, check_finite=False) for product in products]
     return [Regression(checked @ w + mean, w, mean) for w, mean in zip(weights, means, strict=True)]
+
+
+def match_columns(design: Array, outcome: Array, n_checked: int) -> Regression:
+    """For each level in the one-hot `outcome`, the standardised column that best detects it, of either sign.
+
+    A classifier made elsewhere often has a score for each level, under other names. Choosing among columns
+    takes far fewer labels than fitting a coefficient to each.
+    """
+
+    def match(rows: Array | slice) -> Array:
+        centred = outcome[rows] - outcome[rows].mean(axis=0)
+        z = design[rows].T @ centred / (np.linalg.norm(centred, axis=0) + 1e-12)
+        positive, negative = np.split(softmax(_MATCH_SHARPNESS * np.vstack([z, -z]), axis=0), 2)
+        return positive - negative
+
+    held_out = np.empty((n_checked, outcome.shape[1]))
+    for fold in folds_of(n_checked):
+        held_out[fold] = design[fold] @ match(np.delete(np.arange(len(design)), fold))
+    zeros = np.zeros(outcome.shape[1])
+    return Regression(held_out, match(slice(None)), zeros, zeros)
 
 
 def select_columns(design: Array, response: Array, own: Array, n_checked: int) -> Regression:
