@@ -53,7 +53,7 @@ def mmd_graph(
             totals.append(result[0])
             shares.append(result[1])
     diagonals = len(kernel.gammas) * sum(selves / pairs for pairs, selves in counts)
-    return tree_sum(totals) + diagonals, [tree_sum(shares) for shares in pulls if with_gradient]
+    return tree_sum([*totals, delayed(diagonals)]), [tree_sum(shares) for shares in pulls if with_gradient]
 
 
 def _within(

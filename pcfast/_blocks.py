@@ -19,6 +19,7 @@ from .kernels.inputs import Kernel
 
 # Tasks grow with the square of the blocks. Below this size they cost more to schedule than to run.
 LEAST_ROWS = 2048
+_MERGED_BYTES = 32 << 20  # wide rows make a task long enough, and their blocks must fit in memory
 _FAN_IN = 8
 
 
@@ -59,7 +60,7 @@ class Blocks:
     def __init__(
         self, name: str, rows: da.Array, weights: Array | None, sizes: tuple[int, ...] | None = None
     ) -> None:
-        self.name, self.weights, self.sizes = name, weights, sizes or _merged(rows.chunks[0])
+        self.name, self.weights, self.sizes = name, weights, sizes or block_sizes(rows)
         self.rows = rows.rechunk((self.sizes, -1)).persist()
         self.parts = list(self.rows.to_delayed(optimize_graph=False)[:, 0])
         self.edges = np.cumsum([0, *self.sizes])
@@ -85,10 +86,11 @@ def _bounds(block: Array) -> tuple[Array, Array]:
     return block.min(0), block.max(0)
 
 
-def _merged(sizes: Sequence[int]) -> tuple[int, ...]:
-    merged = [0]
-    for size in sizes:
-        if merged[-1] >= LEAST_ROWS:
+def block_sizes(rows: da.Array) -> tuple[int, ...]:
+    """The row chunks, with the small ones merged."""
+    merged, least = [0], min(LEAST_ROWS, _MERGED_BYTES / (rows.shape[1] * rows.itemsize))
+    for size in rows.chunks[0]:
+        if merged[-1] >= least:
             merged.append(0)
         merged[-1] += size
     return tuple(merged)
@@ -133,7 +135,7 @@ def _subsample(rows: da.Array) -> Array:
 
 
 def sum_over_pairs(
-    task: Callable[..., tuple[Any, list[Array | None]]], parts: Sequence[Any]
+    task: Callable[..., tuple[Any, Sequence[Array | None]]], parts: Sequence[Any]
 ) -> tuple[Delayed, list[list[Delayed]]]:
     """Run `task` on each block alone and on each pair of blocks. It gives a total, and an array a block.
 

@@ -24,7 +24,7 @@ with needs_extra("dask"):
     import dask.array as da
 
     from ._block_statistics import BlockKernel, BlockPair, mmd_graph
-    from ._blocks import Blocks, as_matrix, require_finite_block, settle_gammas
+    from ._blocks import Blocks, as_matrix, block_sizes, require_finite_block, settle_gammas
 
 __all__ = ["hsic", "hsic_and_grad", "mmd2", "mmd2_and_grad", "resolve_gamma", "transform"]
 
@@ -184,8 +184,8 @@ def _hsic(
         raise ValueError(f"X and Y must have the same rows, but have shapes {x.shape} and {y.shape}.")
     weights = as_weights("weights", weights, x, "X", len(x))
     centring = Centring(len(x), check_flag("unbiased", unbiased), weights)
-    first = Blocks("X", x, weights)
-    samples, kernels = (first, Blocks("Y", y, weights, first.sizes)), []
+    sizes = max(block_sizes(x), block_sizes(y), key=len)
+    samples, kernels = (Blocks("X", x, weights, sizes), Blocks("Y", y, weights, sizes)), []
     for letter, sample, gamma, given in zip("xy", samples, gammas, length_scales, strict=True):
         scales = as_length_scale(f"length_scale_{letter}", given, sample.rows, sample.rows.shape[1])
         kernels.append(
@@ -196,7 +196,7 @@ def _hsic(
         pair = BlockPair(samples, kernels, centring)
         value, found = pair.normalized(gradients) if normalize else pair.plain(gradients)
     value = value if unbiased else max(value, 0.0)
-    gradient = _like(first.join(list(found[0])) if found else da.zeros_like(x), X)
+    gradient = _like(samples[0].join(list(found[0])) if found else da.zeros_like(x), X)
     return min(value, 1.0) if normalize else value, gradient.persist() if gradients else None
 
 

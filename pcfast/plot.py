@@ -62,10 +62,9 @@ def mapped_rows(
     else:
         centre = reference.mean(0)
         axes = randomized_svd(reference - centre, 2, random_state=0)[2].T
-        ax.scatter(
-            *((reference - centre) @ axes).T, s=30, color=_GREY, linewidths=0, label="reference sample"
-        )
-        ax.scatter(*((mapped - centre) @ axes).T, s=6, linewidths=0, label="mapped rows", **colours)
+        below, above = (((points - centre) @ axes).T for points in (reference, mapped))
+        ax.scatter(below[0], below[1], s=30, color=_GREY, linewidths=0, label="reference sample")
+        ax.scatter(above[0], above[1], s=6, linewidths=0, label="mapped rows", **colours)
         ax.set(xlabel="the reference's first principal axis", ylabel="second axis")
     _legend_on_top(ax)
     return ax

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NoReturn
 
 from ._extras import needs_extra
@@ -122,14 +122,12 @@ class HSICLoss(_Loss):
 def _statistic(terms: _Terms, X: Any, Y: Any, n_threads: int | None, **options: Any) -> Tensor:
     if torch.compiler.is_compiling():  # it would try to trace the NumPy code around the kernels
         return torch.compiler.disable(_statistic)(terms, X, Y, n_threads, **options)
-    x, y = _as_numpy("X", X), _as_numpy("Y", Y)
+    if torch.jit.is_tracing():
+        raise RuntimeError("torch.jit.trace would record a pcfast loss as a constant. Use torch.compile.")
     constants = {name: _as_constant(name, value) for name, value in options.items()}
     sides = tuple(side for side, sample in enumerate((X, Y)) if _wants_gradient(sample))
     threads = torch.get_num_threads() if n_threads is None else n_threads
-    value, gradients = terms(x, y, n_threads=threads, gradients=sides, **constants)
-    dtypes = [sample.dtype for sample in (X, Y) if isinstance(sample, Tensor)]
-    dtype = reduce(torch.promote_types, dtypes, torch.float32)
-    return _Precomputed.apply(value, dtype, gradients, *((X, Y)[side] for side in sides))
+    return _Statistic.apply(X, Y, partial(terms, n_threads=threads, **constants), sides)
 
 
 def _wants_gradient(value: Any) -> bool:
@@ -160,23 +158,25 @@ def _as_constant(name: str, value: Any) -> Any:
     return _as_numpy(name, value)
 
 
-class _Precomputed(torch.autograd.Function):
-    """Ties a value, and its gradients by `samples`, into the graph."""
+class _Statistic(torch.autograd.Function):
+    """Computes the value with its gradients by the listed `sides`, which the backward pass only scales."""
 
     @staticmethod
-    def forward(
-        ctx: Any, value: float, dtype: torch.dtype, gradients: list[Array], *samples: Tensor
-    ) -> Tensor:
-        ctx.save_for_backward(*samples, *map(torch.from_numpy, gradients))
-        return torch.tensor(value, dtype=dtype, device="cpu")
+    def forward(ctx: Any, X: Any, Y: Any, terms: _Terms, sides: tuple[int, ...]) -> Tensor:
+        value, gradients = terms(_as_numpy("X", X), _as_numpy("Y", Y), gradients=sides)
+        ctx.sides = sides
+        ctx.save_for_backward(*((X, Y)[side] for side in sides), *map(torch.from_numpy, gradients))
+        dtypes = [sample.dtype for sample in (X, Y) if isinstance(sample, Tensor)]
+        return torch.tensor(value, dtype=reduce(torch.promote_types, dtypes, torch.float32), device="cpu")
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
-        samples, gradients = saved[: len(saved) // 2], saved[len(saved) // 2 :]
+        samples, gradients = saved[: len(ctx.sides)], saved[len(ctx.sides) :]
         if torch.is_grad_enabled():
             gradients = [_LastDerivative.apply(gradient, *samples) for gradient in gradients]
-        return None, None, None, *(upstream * gradient for gradient in gradients)
+        scaled = {side: upstream * gradient for side, gradient in zip(ctx.sides, gradients, strict=True)}
+        return scaled.get(0), scaled.get(1), None, None
 
 
 class _LastDerivative(torch.autograd.Function):

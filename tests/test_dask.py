@@ -105,6 +105,7 @@ def test_small_chunks_are_merged_and_no_kernel_block_is_held(monkeypatch):
     rows = RNG.normal(size=(4200, 2)).astype(np.float32)
     x = da.from_array(rows, (100, 2))
     assert pcfast._blocks.Blocks("X", x, None).sizes == (2100, 2100)
+    assert pcfast._blocks.block_sizes(da.empty((200, 10**6), chunks=(100, -1))) == (100, 100)
     tracemalloc.start()
     with dask.config.set(scheduler="sync"):
         found = blocks.mmd2(x, x + 1), blocks.hsic(x, x + 1)

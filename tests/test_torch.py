@@ -126,6 +126,17 @@ def test_a_second_derivative_is_refused_even_beside_other_terms(statistic):
         torch.autograd.functional.hessian(lambda x: statistic(x, Y), X)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_transforms_that_would_see_a_constant_are_refused():
+    X, Y = draw()
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
+        bridge.mmd2(torch.autograd.forward_ad.make_dual(X, Y), Y)
+    with pytest.raises(RuntimeError, match="functorch transforms"):
+        torch.func.grad(bridge.mmd2)(X, Y)
+    with pytest.raises(RuntimeError, match="as a constant"):
+        torch.jit.trace(bridge.MMDLoss(), (X, Y))
+
+
 def test_bad_input_names_the_argument():
     X, Y = draw()
     with pytest.raises(ValueError, match=r"Y is on the device 'meta'.*Y\.cpu\(\)"):
