@@ -117,7 +117,10 @@ def numpy_fit(X, Y, rank):
 
     def energy(x):
         value, gradient = numpy_step(x.reshape(shape), c)
-        return value, gradient.ravel()
+        return (
+            1e4 * value,
+            1e4 * gradient.ravel(),
+        )  # unscaled, SciPy's line search takes three times the calls
 
     start = np.random.default_rng(0).standard_normal(shape).ravel() * 0.1 / np.sqrt(np.prod(shape) * c.gamma)
     A = minimize(energy, start, jac=True, method="CG", options={"maxiter": 100, "gtol": 0}).x.reshape(shape)
