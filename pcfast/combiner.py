@@ -107,10 +107,8 @@ class PredictorCombiner(BaseEstimator):
             raise ValueError("X has 1 sample, but a combination needs at least two rows.")
         domains = by_label(self.domains)
         given = _in_row_order(X, len(rows), scores=scores, references=references, y=y, trained_on=trained_on)
-        scores, references = (
-            _initial_scores(self.predictor, given["scores"], rows, state),
-            given["references"],
-        )
+        scores = _initial_scores(self.predictor, given["scores"], rows, state)
+        references = given["references"]
         request: dict[str, Any] = {
             "y": given["y"],
             "pairs": pairs,
@@ -181,17 +179,15 @@ class PredictorCombiner(BaseEstimator):
         by_class = self.result_.metric == "accuracy" or (improved.shape[1] > 1 and np.ndim(y) == 1)
         names = self.result_.model.columns[0]
         like_scores = improved if names is None else as_table(improved, list(names), labels_of(y, "index"))
-        labels = check_labels(
-            like_scores, improved, y, None, None, "classification" if by_class else "ranking"
-        )
+        task = "classification" if by_class else "ranking"
+        labels = check_labels(like_scores, improved, y, None, None, task)
         if by_class:
             labelled = improved[labels[0].rows]
             chosen = labelled.argmax(axis=1) if labelled.shape[1] > 1 else labelled[:, 0] > 0.5
             return float(np.mean(chosen == labels[0].values))
-        pairs = zip(labels, improved.T, strict=True)
-        return float(
-            np.mean([kendall_score(own.values, column[own.rows]) for own, column in pairs if own.vary])
-        )
+        targets = zip(labels, improved.T, strict=True)
+        taus = [kendall_score(own.values, column[own.rows]) for own, column in targets if own.vary]
+        return float(np.mean(taus))
 
     def __sklearn_clone__(self) -> Self:
         """An unfitted copy that shares the black boxes, since a clone of a fitted one would be unfitted."""

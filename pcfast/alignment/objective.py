@@ -26,7 +26,7 @@ class ChartObjective:
     ----------
     X, X_reference : arrays of shape (N, d) and (M, d_reference)
     n_landmarks : int
-        The rank B of both Nyström kernels, and the size of the chart's basis.
+        The rank B of both Nyström kernels, and the size of the chart's basis. At most 10,000.
     objective : "nystroem", "exact" or "sampled"
         "nystroem" is Eq. 16 on all rows: O(N B²) a call, whatever the dimensions. "exact" visits every
         pair: O(N (N + M) d). "sampled" is exact on 800 rows of each side; it moves rows along the
