@@ -17,7 +17,7 @@ test: $(VENV)/with-test
 lint: $(VENV)/with-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check --exclude '*.md'
-	$(BIN)/cython-lint pcfast/_native/*.pyx pcfast/_native/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint pcfast/_native/*.pyx pcfast/_native/*.pxd
 	$(BIN)/mypy
 
 bench: $(VENV)/with-bench

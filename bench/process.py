@@ -98,9 +98,7 @@ def rival_pools() -> None:
         with threadpool_limits(1, "blas"):
             time.sleep(0.3)
             limited = median_time(in_turn, 5)
-        print(
-            f"a {order}² matmul and a {n}² MMD in turn: {5 * free:.3f} ms, with one BLAS thread {5 * limited:.3f} ms"
-        )
+        print(f"a {order}² matmul, then a {n}² MMD: {5 * free:.3f} ms; one BLAS thread {5 * limited:.3f} ms")
 
 
 if __name__ == "__main__":

@@ -8,13 +8,15 @@ typedef struct {
 } chart_block;
 
 static chart_block block_of(const pc_chart *c, pc_int index) {
-    chart_block b = {.first = index * c->chunk, .count = c->landmarks->n, .rank = c->landmarks->d, .p = c->n_features};
+    chart_block b = {
+        .first = index * c->chunk, .count = c->landmarks->n, .rank = c->landmarks->d, .p = c->n_features};
     b.rows = chunk_end(index, c->chunk, c->n) - b.first;
     b.padded = round_up(b.count, WIDTH);
     b.features = panels_from(c->features, b.first, b.p);
     b.z = panels_from(c->z, b.first, b.rank);
     b.e = panels_from(c->e, b.first, b.padded);
-    b.feature_columns = panels_from((const real *)c->feature_columns + b.first * round_up(b.p, WIDTH), 0, c->chunk);
+    b.feature_columns =
+        panels_from((const real *)c->feature_columns + b.first * round_up(b.p, WIDTH), 0, c->chunk);
     return b;
 }
 
@@ -29,7 +31,9 @@ static void chart_forward_task(const void *job, pc_int wave, pc_int index, void 
     const chart_block b = block_of(c, index);
     real *gram = (real *)scratch + b.count * round_up(b.p, WIDTH), *bias = gram + b.count * b.padded;
     const unsigned mode = flush_subnormals();
-    if (c->start) memcpy(b.z.at, (const real *)c->start + b.first * b.rank, round_up(b.rows, WIDTH) * b.rank * sizeof(real));
+    if (c->start)
+        memcpy(b.z.at, (const real *)c->start + b.first * b.rank,
+               round_up(b.rows, WIDTH) * b.rank * sizeof(real));
     multiply(b.rank, b.rows, b.p, 1, (strided){c->weights, b.p, 1}, b.features, b.z, c->start != NULL);
     for (pc_int i = 0; i < round_up(b.rows, STRIP); i += LANES) {
         vec square = {0};
@@ -62,10 +66,10 @@ static void chart_backward_task(const void *job, pc_int wave, pc_int index, void
         vec sums[SPAN] = {0};
         real *to = entry(force, 0, i), *from = entry(b.e, 0, i);
         for (pc_int j = 0; j < b.count; j++, to += WIDTH, from += WIDTH)
-            UNROLL for (int v = 0; v < SPAN; v++) sums[v] += AT(to + v * LANES) *= AT(from + v * LANES);
+            UNROLLED(int v = 0; v < SPAN; v++) sums[v] += AT(to + v * LANES) *= AT(from + v * LANES);
         to = entry(pulls, 0, i), from = entry(b.z, 0, i);
         for (pc_int k = 0; k < b.rank; k++, to += WIDTH, from += WIDTH)
-            UNROLL for (int v = 0; v < SPAN; v++) AT(to + v * LANES) = -sums[v] * AT(from + v * LANES);
+            UNROLLED(int v = 0; v < SPAN; v++) AT(to + v * LANES) = -sums[v] * AT(from + v * LANES);
     }
     for (pc_int j = 0; j < b.count; j += WIDTH) {
         const tile band = {0, b.rows, j, MIN(WIDTH, b.count - j), 0};

@@ -4,11 +4,11 @@
 
 void *pc_gemm[2];
 
-#define OFFER(name, supported)                                                 \
-    do {                                                                       \
-        extern const pc_kernels pc_##name##_32, pc_##name##_64;                \
-        if (strcmp(target, #name) == 0 && (supported))                         \
-            return itemsize == 4 ? &pc_##name##_32 : &pc_##name##_64;          \
+#define OFFER(name, supported)                                                                               \
+    do {                                                                                                     \
+        extern const pc_kernels pc_##name##_32, pc_##name##_64;                                              \
+        if (strcmp(target, #name) == 0 && (supported))                                                       \
+            return itemsize == 4 ? &pc_##name##_32 : &pc_##name##_64;                                        \
     } while (0)
 
 const pc_kernels *pc_find_kernels(const char *target, pc_int itemsize) {

@@ -1,7 +1,7 @@
 /* The register-tiled inner product under every kernel, and matrix products made of it. */
 
-enum { DEPTH = 128 };    /* terms summed at a time: keeps an operand in L1, and rounding errors small */
-enum { BAND = 192 };     /* rows of the left side that stay in L2 while the panels pass */
+enum { DEPTH = 128 }; /* terms summed at a time: keeps an operand in L1, and rounding errors small */
+enum { BAND = 192 };  /* rows of the left side that stay in L2 while the panels pass */
 enum form { DOT, DISTANCE, PULL };
 
 /* Entry (r, c) is at[r * row + c * column]. */
@@ -22,22 +22,32 @@ INLINE paneled panels_from(const void *panels, pc_int i, pc_int d) {
     return (paneled){(real *)panels + panel_offset(i, d), WIDTH, d * WIDTH};
 }
 
-INLINE real *entry(paneled m, pc_int r, pc_int c) { return m.at + r * m.row + c / WIDTH * m.panel + c % WIDTH; }
+INLINE real *entry(paneled m, pc_int r, pc_int c) {
+    return m.at + r * m.row + c / WIDTH * m.panel + c % WIDTH;
+}
 
 INLINE paneled below(paneled m, pc_int r) { return (paneled){m.at + r * m.row, m.row, m.panel}; }
 
-#define EACH_ACCUMULATOR(rows) UNROLL for (int r = 0; r < (rows); r++) UNROLL for (int v = 0; v < SPAN; v++)
+/* The size of the fewest equal chunks of at most `most` that cover n. */
+INLINE pc_int even_chunk(pc_int n, pc_int most) {
+    return n <= most ? n : (n - 1) / ((n + most - 1) / most) + 1;
+}
+
+#define EACH_ACCUMULATOR(rows)                                                                               \
+    UNROLLED(int r = 0; r < (rows); r++)                                                                     \
+        UNROLLED(int v = 0; v < SPAN; v++)
 
 /* Adds over k < depth: a_rk b_kv (DOT), (a_rk - b_kv)^2 (DISTANCE) or b_kv (a_rk - own_rv) (PULL). */
 INLINE void accumulate(vec sum[ROWS][SPAN], const int rows, const enum form form, pc_int depth, strided a,
                        const real *b, pc_int b_row, const real *own) {
     _Pragma("GCC unroll 2") for (pc_int k = 0; k < depth; k++, a.at += a.column, b += b_row) {
         vec strip[SPAN];
-        UNROLL for (int v = 0; v < SPAN; v++) strip[v] = AT(b + v * LANES);
+        UNROLLED(int v = 0; v < SPAN; v++) strip[v] = AT(b + v * LANES);
         EACH_ACCUMULATOR(rows) {
             vec x = splat(a.at[r * a.row]);
             /* With 16 registers, a difference takes the last operand's, which is read again for each row. */
-            if (form == DISTANCE && ROWS <= 4 && v == SPAN - 1) strip[v] = *(volatile stored_vec *)(b + v * LANES);
+            if (form == DISTANCE && ROWS <= 4 && v == SPAN - 1)
+                strip[v] = *(volatile stored_vec *)(b + v * LANES);
             if (form == DOT) sum[r][v] += x * strip[v];
             if (form == DISTANCE) sum[r][v] += (strip[v] - x) * (strip[v] - x);
             if (form == PULL) sum[r][v] += strip[v] * (x - AT(own + r * WIDTH + v * LANES));
@@ -64,34 +74,43 @@ INLINE void multiply_rows(const int rows, const enum form form, const strip_prod
     }
     if (p->a_panel) {
         for (pc_int k = 0; k < p->depth; k += WIDTH, a += p->a_panel)
-            accumulate(sum, rows, form, MIN(WIDTH, p->depth - k), (strided){a, WIDTH, 1}, p->b + k * p->b_row, p->b_row, own);
+            accumulate(sum, rows, form, MIN(WIDTH, p->depth - k), (strided){a, WIDTH, 1}, p->b + k * p->b_row,
+                       p->b_row, own);
     } else if (form == DOT) {
         accumulate(sum, rows, form, p->depth, (strided){a, p->a_row, p->a_column}, p->b, p->b_row, own);
     }
     const real factor = p->factor;
     const pc_int c_row = p->c_row;
     if (p->add) {
-        UNROLL for (int r = 0; r < rows; r++, c += c_row)
-            UNROLL for (int v = 0; v < SPAN; v++) AT(c + v * LANES) += factor * sum[r][v];
+        UNROLLED(int r = 0; r < rows; r++, c += c_row)
+            UNROLLED(int v = 0; v < SPAN; v++) AT(c + v * LANES) += factor * sum[r][v];
     } else {
-        UNROLL for (int r = 0; r < rows; r++, c += c_row)
-            UNROLL for (int v = 0; v < SPAN; v++) AT(c + v * LANES) = factor * sum[r][v];
+        UNROLLED(int r = 0; r < rows; r++, c += c_row)
+            UNROLLED(int v = 0; v < SPAN; v++) AT(c + v * LANES) = factor * sum[r][v];
     }
 }
 
 enum { PULL_ROWS = (ROWS + 1) / 2 }; /* the other half of the registers holds `own` */
 
-APART void dot_group(const strip_product *p, const real *a, real *c) { multiply_rows(ROWS, DOT, p, a, NULL, c); }
+APART void dot_group(const strip_product *p, const real *a, real *c) {
+    multiply_rows(ROWS, DOT, p, a, NULL, c);
+}
 
 APART void pull_group(const strip_product *p, const real *a, const real *own, real *c) {
     multiply_rows(PULL_ROWS, PULL, p, a, own, c);
 }
 
 APART void last_group(pc_int m, const strip_product *p, const real *a, const real *own, real *c) {
-#define REMAINDER(rows)                                                                  \
-    if (rows < ROWS && m == rows && !own) multiply_rows(rows, DOT, p, a, NULL, c);       \
+#define REMAINDER(rows)                                                                                      \
+    if (rows < ROWS && m == rows && !own) multiply_rows(rows, DOT, p, a, NULL, c);                           \
     if (rows < PULL_ROWS && m == rows && own) multiply_rows(rows, PULL, p, a, own, c);
-    REMAINDER(1) REMAINDER(2) REMAINDER(3) REMAINDER(4) REMAINDER(5) REMAINDER(6) REMAINDER(7)
+    REMAINDER(1)
+    REMAINDER(2)
+    REMAINDER(3)
+    REMAINDER(4)
+    REMAINDER(5)
+    REMAINDER(6)
+    REMAINDER(7)
 }
 
 /* One strip of c, m rows high: a DOT product, or a PULL if `own` is given. */
@@ -109,12 +128,14 @@ INLINE void multiply_strip(pc_int m, strip_product p, const real *a, const real 
 }
 
 /* c (m x n) = factor * a (m x depth) @ b (depth x n), added to c if `add`. n is rounded up to strips. */
-static void multiply(pc_int m, pc_int n, pc_int depth, real factor, strided a, paneled b, paneled c, int add) {
+static void multiply(pc_int m, pc_int n, pc_int depth, real factor, strided a, paneled b, paneled c,
+                     int add) {
 #ifdef PC_BLAS
     typedef void gemm(char *, char *, int *, int *, int *, real *, real *, int *, real *, int *, real *,
                       real *, int *);
     int transposed = a.column != 1 || a.row < depth;
-    int rows = m, inner = depth, a_stride = transposed ? MAX(a.column, m) : a.row, b_row = b.row, c_row = c.row;
+    int rows = m, inner = depth, a_stride = transposed ? MAX(a.column, m) : a.row, b_row = b.row,
+        c_row = c.row;
     real kept = add;
     for (pc_int i = 0; i < n; i += WIDTH) {
         int columns = MIN(WIDTH, round_up(n - i, STRIP));
@@ -123,12 +144,21 @@ static void multiply(pc_int m, pc_int n, pc_int depth, real factor, strided a, p
                                         entry(c, 0, i), &c_row);
     }
 #else
-    pc_int chunks = (depth + DEPTH * 3 / 2 - 1) / (DEPTH * 3 / 2), chunk = (depth + chunks - 1) / chunks;
+    const pc_int chunk = even_chunk(depth, DEPTH * 3 / 2);
     for (pc_int top = 0; top < m; top += BAND)
         for (pc_int k = 0; k < depth; k += chunk)
             for (pc_int i = 0; i < n; i += STRIP) {
-                strip_product p = {MIN(chunk, depth - k), a.row, a.column, 0, entry(b, k, i), b.row, c.row, factor, add || k};
-                multiply_strip(MIN(BAND, m - top), p, a.at + top * a.row + k * a.column, NULL, entry(c, top, i));
+                strip_product p = {MIN(chunk, depth - k),
+                                   a.row,
+                                   a.column,
+                                   0,
+                                   entry(b, k, i),
+                                   b.row,
+                                   c.row,
+                                   factor,
+                                   add || k};
+                multiply_strip(MIN(BAND, m - top), p, a.at + top * a.row + k * a.column, NULL,
+                               entry(c, top, i));
             }
 #endif
 }
@@ -140,9 +170,9 @@ static void transpose_tile(paneled out, paneled in, pc_int rows, pc_int columns)
             vec block[LANES];
             const real *from = entry(in, r, c);
             real *to = entry(out, c, r);
-            UNROLL for (int i = 0; i < LANES; i++) block[i] = AT(from + i * in.row);
+            UNROLLED(int i = 0; i < LANES; i++) block[i] = AT(from + i * in.row);
             transpose(block);
-            UNROLL for (int i = 0; i < LANES; i++) AT(to + i * out.row) = block[i];
+            UNROLLED(int i = 0; i < LANES; i++) AT(to + i * out.row) = block[i];
         }
 }
 
@@ -150,6 +180,7 @@ static void transpose_tile(paneled out, paneled in, pc_int rows, pc_int columns)
 static void fma_loop(const void *job, pc_int wave, pc_int index, void *scratch) {
     vec sum[ROWS][SPAN], step = AT(scratch);
     EACH_ACCUMULATOR(ROWS) sum[r][v] = splat(r * SPAN + v);
-    for (pc_int k = *(const pc_int *)job / (ROWS * STRIP); k > 0; k--) EACH_ACCUMULATOR(ROWS) sum[r][v] += sum[r][v] * step;
+    for (pc_int k = *(const pc_int *)job / (ROWS * STRIP); k > 0; k--)
+        EACH_ACCUMULATOR(ROWS) sum[r][v] += sum[r][v] * step;
     EACH_ACCUMULATOR(ROWS) AT(scratch) += step * sum[r][v];
 }

@@ -33,12 +33,13 @@ static void radii_task(const void *job, pc_int wave, pc_int index, void *scratch
         if (d >= DOUBLES) {
             dvec sum = {0};
             for (; c + DOUBLES <= d; c += DOUBLES) {
-                dvec gap = __builtin_convertvector(*(const part *)(row + c), dvec) - *(const dvec *)(s->centre + c);
+                dvec gap =
+                    __builtin_convertvector(*(const part *)(row + c), dvec) - *(const dvec *)(s->centre + c);
                 sum += gap * gap;
             }
-            UNROLL for (int lane = 0; lane < DOUBLES; lane++) square += sum[lane];
+            UNROLLED(int lane = 0; lane < DOUBLES; lane++) square += sum[lane];
         }
-        UNROLL for (int rest = 1; rest < DOUBLES; rest++, c++)
+        UNROLLED(int rest = 1; rest < DOUBLES; rest++, c++)
             if (c < d) square += (row[c] - s->centre[c]) * (row[c] - s->centre[c]);
         distances += sqrt(square);
         squares += square;
@@ -60,13 +61,13 @@ static void pack_lanes(const pc_packing *p, pc_int first, real *panel, real *bia
         vec block[LANES], square = {0};
         const pc_int features = MIN(LANES, d - c);
         if ((LANES - 1) * d + c + LANES <= readable) { /* reading into the next row is harmless */
-            UNROLL for (int i = 0; i < LANES; i++) block[i] = AT(rows + i * d + c);
+            UNROLLED(int i = 0; i < LANES; i++) block[i] = AT(rows + i * d + c);
         } else {
             memset(block, 0, sizeof block);
             for (int i = 0; i < count; i++) memcpy(block + i, rows + i * d + c, features * sizeof(real));
         }
         transpose(block);
-        UNROLL for (int k = 0; k < LANES; k++) {
+        UNROLLED(int k = 0; k < LANES; k++) {
             if (k >= features) continue;
             poison += block[k] * 0;
             vec x = (centre ? block[k] - present * centre[c + k] : block[k]) * scale;
@@ -108,15 +109,16 @@ static void unpack_task(const void *job, pc_int wave, pc_int index, void *scratc
             const pc_int at = panel_offset(first, d) + c * WIDTH;
             real *rows = (real *)p->rows + first * d + c;
             vec block[LANES] = {0};
-            UNROLL for (int k = 0; k < LANES; k++) {
+            UNROLLED(int k = 0; k < LANES; k++) {
                 if (k >= features) continue;
-                for (pc_int lane = 0; lane < p->lanes; lane++) block[k] += AT(panels + lane * lane_size + at + k * WIDTH);
+                for (pc_int lane = 0; lane < p->lanes; lane++)
+                    block[k] += AT(panels + lane * lane_size + at + k * WIDTH);
                 if (p->own) block[k] -= multiple * AT((const real *)p->own + at + k * WIDTH);
                 block[k] *= scale;
             }
             transpose(block);
             if (features == LANES && count == LANES) {
-                UNROLL for (int i = 0; i < LANES; i++) AT(rows + i * d) = block[i];
+                UNROLLED(int i = 0; i < LANES; i++) AT(rows + i * d) = block[i];
             } else {
                 for (int i = 0; i < count; i++) memcpy(rows + i * d, block + i, features * sizeof(real));
             }

@@ -39,7 +39,8 @@ typedef struct {
     void *rows, *panels;
     void *bias;         /* NULL for plain numbers. Otherwise values saturate, far from every other row */
     const void *centre; /* or NULL */
-    const void *own;    /* NULL, or the panels of which unpacking takes off the multiples that the lanes end with */
+    const void
+        *own; /* NULL, or the panels of which unpacking takes off the multiples that the lanes end with */
     pc_int n, d, chunk;
     pc_int lanes, lane_bytes; /* unpacking adds up this many sets of panels */
     double scale;
@@ -57,8 +58,8 @@ typedef struct {
     pc_int steps, slots, lanes; /* a wave is `lanes` steps of `slots` tasks */
     void *out;                  /* one accumulator a lane, or NULL */
     pc_int lane_bytes, out_stride;
-    double *totals; /* PC_TOTALS for each task of a wave */
-    double factor;  /* on what is added to `out` */
+    double *totals;         /* PC_TOTALS for each task of a wave */
+    double factor;          /* on what is added to `out` */
     const void *offsets[2]; /* HSIC: each row's share of the centring */
     double mix[2];          /* HSIC: the gradient's multiples of K and L */
 } pc_sweep;

@@ -34,7 +34,8 @@ static void product_task(const void *job, pc_int wave, pc_int index, void *scrat
     for (pc_int j = 0; j < count; j += BAND)
         gaussian_tile(below(k, j), &block, p->landmarks, (tile){0, rows, j, MIN(BAND, count - j), 0}, d, 0);
     for (pc_int i = 0; i < rows; i += WIDTH)
-        multiply_into(p, first + i, MIN(WIDTH, rows - i), (strided){entry(k, 0, i), 1, WIDTH}, count, 1, spare);
+        multiply_into(p, first + i, MIN(WIDTH, rows - i), (strided){entry(k, 0, i), 1, WIDTH}, count, 1,
+                      spare);
     restore_subnormals(mode);
 }
 

@@ -8,7 +8,8 @@ typedef struct {
 } workspace;
 
 /* Runs `visit` on the tiles of one task. In a step of a symmetric sweep, the two blocks of each task add up
- * to the step, modulo their count. So no two tasks share a block, and sums have a fixed order without locks. */
+ * to the step, modulo their count. So no two tasks share a block, and sums have a fixed order without locks.
+ */
 INLINE void sweep(void (*visit)(const pc_sweep *, tile, const workspace *), const pc_sweep *s, pc_int wave,
                   pc_int index, real *scratch) {
     const pc_int lane = index / s->slots, slot = index % s->slots, step = wave * s->lanes + lane;
@@ -20,8 +21,10 @@ INLINE void sweep(void (*visit)(const pc_sweep *, tile, const workspace *), cons
         i_block = ((step + 1) / 2 + reach) % s->steps;
         j_block = (step / 2 - reach + s->steps) % s->steps;
     }
-    workspace w = {.out = s->out ? (char *)s->out + lane * s->lane_bytes : NULL, .totals = s->totals + index * PC_TOTALS};
-    for (int k = 0; k < 3; k++) w.buffer[k] = (paneled){scratch + k * s->tile * s->tile, WIDTH, s->tile * WIDTH};
+    workspace w = {.out = s->out ? (char *)s->out + lane * s->lane_bytes : NULL,
+                   .totals = s->totals + index * PC_TOTALS};
+    for (int k = 0; k < 3; k++)
+        w.buffer[k] = (paneled){scratch + k * s->tile * s->tile, WIDTH, s->tile * WIDTH};
     const pc_int i_end = chunk_end(i_block, s->edge, s->a->n), j_end = chunk_end(j_block, s->edge, s->b->n);
     const unsigned mode = flush_subnormals();
     for (pc_int i = i_block * s->edge; i < i_end; i += s->tile)
@@ -58,7 +61,8 @@ static void sum_tile(const pc_sweep *s, tile t, const workspace *w) {
 static void product_tile(const pc_sweep *s, tile t, const workspace *w) {
     kernel_tile(w->buffer[0], w->buffer[1], s->a, s->b, t);
     const pc_int d = s->values->d;
-    apply_tile(panels_from(w->out, t.i, d), 1, w->buffer[0], panels_from(s->values->panels, t.j, d), d, NULL, t);
+    apply_tile(panels_from(w->out, t.i, d), 1, w->buffer[0], panels_from(s->values->panels, t.j, d), d, NULL,
+               t);
 }
 
 /* Rounding can lift the value of two equal rows just above `ceiling`. */
@@ -67,7 +71,8 @@ static void store_rows(real *out, pc_int stride, paneled x, tile t, real ceiling
         real *row = out + (t.j + j) * stride + t.i;
         pc_int i = 0;
         for (; i + STRIP <= t.ni; i += STRIP)
-            UNROLL for (int v = 0; v < STRIP; v += LANES) AT(row + i + v) = smaller(AT(entry(x, j, i) + v), splat(ceiling));
+            UNROLLED(int v = 0; v < STRIP; v += LANES)
+                AT(row + i + v) = smaller(AT(entry(x, j, i) + v), splat(ceiling));
         for (const real *rest = entry(x, j, i); i < t.ni; i++, rest++) row[i] = MIN(*rest, ceiling);
     }
 }
@@ -139,13 +144,16 @@ static void dependence_tile(const pc_sweep *s, tile t, const workspace *w) {
     }
     weigh_tile(m, m, s->a, s->a, t);
     double mixed = single ? 0 : tile_dot(k, m, t);
-    if (!single) EACH_VECTOR(t) AT(entry(m, j, i)) *= AT(entry(slope, j, i));
+    if (!single)
+        EACH_VECTOR(t) AT(entry(m, j, i)) *= AT(entry(slope, j, i));
     double pulled = pull_sides(s, t, w->out, m, k);
     w->totals[0] += (1 + is_mirrored(s, t)) * (single ? pulled : mixed);
 }
 
-#define SWEEP_TASK(name, visit) \
-    static void name(const void *job, pc_int wave, pc_int index, void *scratch) { sweep(visit, job, wave, index, scratch); }
+#define SWEEP_TASK(name, visit)                                                                              \
+    static void name(const void *job, pc_int wave, pc_int index, void *scratch) {                            \
+        sweep(visit, job, wave, index, scratch);                                                             \
+    }
 SWEEP_TASK(kernel_sum_task, sum_tile)
 SWEEP_TASK(kernel_apply_task, product_tile)
 SWEEP_TASK(kernel_store_task, store_tile)

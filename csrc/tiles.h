@@ -6,8 +6,9 @@ typedef struct {
     int diagonal;        /* the same rows on both sides */
 } tile;
 
-#define EACH_VECTOR(t) \
-    for (pc_int j = 0; j < round_up((t).nj, LANES); j++) for (pc_int i = 0; i < round_up((t).ni, STRIP); i += LANES)
+#define EACH_VECTOR(t)                                                                                       \
+    for (pc_int j = 0; j < round_up((t).nj, LANES); j++)                                                     \
+        for (pc_int i = 0; i < round_up((t).ni, STRIP); i += LANES)
 
 enum stage { FIRST = 1, LAST = 2, EXPONENTS = 4 };
 
@@ -20,34 +21,42 @@ typedef struct {
 } strip_kernel;
 
 /* ROWS x STRIP entries over one chunk of features. The last chunk turns the sums into kernel values. */
-INLINE void kernel_rows(const enum form form, int stage, const strip_kernel *s, const real *rows, const real *bias,
-                        real *restrict out) {
+INLINE void kernel_rows(const enum form form, int stage, const strip_kernel *s, const real *rows,
+                        const real *bias, real *restrict out) {
+    /* Small partial sums round least: a single chunk's pass through 0, and each of several starts there. */
+    const int biased = form == DOT && stage == (FIRST | LAST);
     vec sum[ROWS][SPAN];
-    EACH_ACCUMULATOR(ROWS) sum[r][v] = form == DOT && stage & FIRST ? (vec)AT(s->bias + v * LANES) : (vec){0};
+    EACH_ACCUMULATOR(ROWS) sum[r][v] = biased ? (vec)AT(s->bias + v * LANES) : (vec){0};
     accumulate(sum, ROWS, form, s->depth, (strided){rows, 1, WIDTH}, s->rows, WIDTH, NULL);
-    if (!(stage & FIRST)) EACH_ACCUMULATOR(ROWS) sum[r][v] += AT(out + r * WIDTH + v * LANES);
-    if (stage & LAST) EACH_ACCUMULATOR(ROWS) {
+    if (!(stage & FIRST))
+        EACH_ACCUMULATOR(ROWS) sum[r][v] += AT(out + r * WIDTH + v * LANES);
+    if (stage & LAST)
+        EACH_ACCUMULATOR(ROWS) {
             if (form == DISTANCE) sum[r][v] = AT(s->bias + v * LANES) - s->scale * sum[r][v];
+            if (form == DOT && !biased) sum[r][v] += AT(s->bias + v * LANES);
             sum[r][v] += bias[r];
         }
     if (stage & LAST && !(stage & EXPONENTS)) {
-        UNROLL for (int r = 0; r < ROWS; r++) {
+        UNROLLED(int r = 0; r < ROWS; r++) {
             powers_of_two(sum[r], SPAN);
-            UNROLL for (int v = 0; v < SPAN; v++) AT(out + r * WIDTH + v * LANES) = sum[r][v];
+            UNROLLED(int v = 0; v < SPAN; v++) AT(out + r * WIDTH + v * LANES) = sum[r][v];
         }
     } else {
         EACH_ACCUMULATOR(ROWS) AT(out + r * WIDTH + v * LANES) = sum[r][v];
     }
 }
 
-#define KERNEL_GROUP(name, form, stage) \
-    APART void name(const strip_kernel *s, const real *rows, const real *bias, real *out) { kernel_rows(form, stage, s, rows, bias, out); }
+#define KERNEL_GROUP(name, form, stage)                                                                      \
+    APART void name(const strip_kernel *s, const real *rows, const real *bias, real *out) {                  \
+        kernel_rows(form, stage, s, rows, bias, out);                                                        \
+    }
 KERNEL_GROUP(whole_dots, DOT, FIRST | LAST)
 KERNEL_GROUP(whole_distances, DISTANCE, FIRST | LAST)
 KERNEL_GROUP(staged_dots, DOT, s->stage)
 KERNEL_GROUP(staged_distances, DISTANCE, s->stage)
 
-static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int k, pc_int depth) {
+static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int k,
+                         pc_int depth) {
     const pc_int rows = round_up(t.nj, LANES), d = a->d;
     void (*group)(const strip_kernel *, const real *, const real *, real *) =
         stage == (FIRST | LAST) ? (a->differences ? whole_distances : whole_dots)
@@ -59,26 +68,31 @@ static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sa
             const real *panel = (const real *)b->panels + (t.j + top) * d + k * WIDTH;
             const real *bias = (const real *)b->bias + t.j + top;
             real *to = entry(out, top, i);
-            for (pc_int j = 0; j < MIN(WIDTH, rows - top); j += ROWS) group(&strip, panel + j, bias + j, to + j * WIDTH);
+            for (pc_int j = 0; j < MIN(WIDTH, rows - top); j += ROWS)
+                group(&strip, panel + j, bias + j, to + j * WIDTH);
         }
     }
 }
 
 /* out(j, i) = k(b_j, a_i) or its base-2 logarithm. b's features past `depth` must be 0. */
-static void gaussian_tile(paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int depth, int exponents) {
+static void gaussian_tile(paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int depth,
+                          int exponents) {
     const int last = LAST | (exponents ? EXPONENTS : 0);
+    const pc_int chunk = even_chunk(depth, DEPTH);
 #ifdef PC_BLAS
     if (!a->differences) {
-        EACH_VECTOR(t) AT(entry(out, j, i)) = AT((const real *)a->bias + t.i + i);
-        for (pc_int j = 0; j < t.nj; j += WIDTH)
-            multiply(MIN(WIDTH, t.nj - j), t.ni, depth, 1, (strided){panels_from(b->panels, t.j + j, b->d).at, 1, WIDTH},
-                     panels_from(a->panels, t.i, a->d), below(out, j), 1);
+        for (pc_int k = 0; k < depth; k += chunk)
+            for (pc_int j = 0; j < t.nj; j += WIDTH)
+                multiply(MIN(WIDTH, round_up(t.nj - j, LANES)), t.ni, MIN(chunk, depth - k), 1,
+                         (strided){panels_from(b->panels, t.j + j, b->d).at + k * WIDTH, 1, WIDTH},
+                         below(panels_from(a->panels, t.i, a->d), k), below(out, j), k > 0);
         kernel_chunk(last, out, a, b, t, 0, 0);
         return;
     }
 #endif
-    for (pc_int k = 0; k < depth; k += DEPTH)
-        kernel_chunk((k == 0 ? FIRST : 0) | (k + DEPTH >= depth ? last : 0), out, a, b, t, k, MIN(DEPTH, depth - k));
+    for (pc_int k = 0; k < depth; k += chunk)
+        kernel_chunk((k == 0 ? FIRST : 0) | (k + chunk >= depth ? last : 0), out, a, b, t, k,
+                     MIN(chunk, depth - k));
 }
 
 /* The samples' kernel, without the diagonal. Returns the tile of dk/d(log of the first Gaussian),
@@ -86,7 +100,8 @@ static void gaussian_tile(paneled out, const pc_sample *a, const pc_sample *b, t
 static paneled kernel_tile(paneled out, paneled spare, const pc_sample *a, const pc_sample *b, tile t) {
     paneled slope = a->n_ratios > 1 ? spare : out;
     gaussian_tile(out, a, b, t, a->d, a->n_ratios > 1);
-    if (a->n_ratios > 1) EACH_VECTOR(t) {
+    if (a->n_ratios > 1)
+        EACH_VECTOR(t) {
             vec exponent = AT(entry(out, j, i)), sum = {0}, derivative = {0};
             for (pc_int k = 0; k < a->n_ratios; k++) {
                 real ratio = a->ratios[k];
@@ -114,12 +129,12 @@ INLINE wide sum_columns(const real *x, const real *y, pc_int nj) {
     wide sum = {0};
     for (pc_int j = 0; j < nj; j += LANES) {
         vec terms[LANES];
-        UNROLL for (int r = 0; r < LANES; r++) {
+        UNROLLED(int r = 0; r < LANES; r++) {
             terms[r] = AT(x + (j + r) * WIDTH);
             if (y) terms[r] *= AT(y + (j + r) * WIDTH);
         }
-        UNROLL for (int half = 8; half > 0; half /= 2)
-            UNROLL for (int r = 0; r < half; r++)
+        UNROLLED(int half = 8; half > 0; half /= 2)
+            UNROLLED(int r = 0; r < half; r++)
                 if (half < LANES) terms[r % LANES] += terms[(r + half) % LANES];
         add_wide(&sum, terms[0]);
     }
@@ -127,7 +142,7 @@ INLINE wide sum_columns(const real *x, const real *y, pc_int nj) {
 }
 
 INLINE void add_to(wide *sum, wide more) {
-    UNROLL for (int k = 0; k < 64 / PC_BITS; k++) sum->part[k] += more.part[k];
+    UNROLLED(int k = 0; k < 64 / PC_BITS; k++) sum->part[k] += more.part[k];
 }
 
 static double tile_sum(paneled x, tile t) {
@@ -148,27 +163,32 @@ static void add_margins(double *sums, paneled x, tile t) {
         add_to((wide *)(sums + t.i + i), sum_columns(entry(x, 0, i), NULL, t.nj));
     for (pc_int j = 0; j < t.nj && !t.diagonal; j += LANES) {
         vec rows[LANES];
-        UNROLL for (int r = 0; r < LANES; r++) rows[r] = (vec){0};
+        UNROLLED(int r = 0; r < LANES; r++) rows[r] = (vec){0};
         for (pc_int i = 0; i < t.ni; i += STRIP) {
             const real *at = entry(x, j, i);
-            UNROLL for (int r = 0; r < LANES; r++, at += WIDTH) rows[r] += AT(at) + AT(at + LANES) + AT(at + 2 * LANES);
+            UNROLLED(int r = 0; r < LANES; r++, at += WIDTH)
+                rows[r] += AT(at) + AT(at + LANES) + AT(at + 2 * LANES);
         }
         add_wide((wide *)(sums + t.j + j), sum_each(rows));
     }
 }
 
-/* out(c, i) += factor * the sum over j of x(j, i) values(c, j), or with `own` of x(j, i) (values(c, j) - own(c, i)). */
-static void apply_tile(paneled out, real factor, paneled x, paneled values, pc_int d, const paneled *own, tile t) {
+/* out(c, i) += factor * the sum over j of x(j, i) values(c, j), or with `own` of x(j, i) (values(c, j) -
+ * own(c, i)). */
+static void apply_tile(paneled out, real factor, paneled x, paneled values, pc_int d, const paneled *own,
+                       tile t) {
 #ifdef PC_BLAS
     for (pc_int j = 0; j < t.nj && !own; j += WIDTH)
-        multiply(d, t.ni, MIN(WIDTH, t.nj - j), factor, (strided){entry(values, 0, j), WIDTH, 1}, below(x, j), out, 1);
+        multiply(d, t.ni, MIN(WIDTH, t.nj - j), factor, (strided){entry(values, 0, j), WIDTH, 1}, below(x, j),
+                 out, 1);
     if (!own) return;
 #endif
     for (pc_int c = 0; c < d; c += BAND)
         for (pc_int i = 0; i < t.ni; i += STRIP)
-            multiply_strip(MIN(BAND, d - c),
-                           (strip_product){t.nj, WIDTH, 1, values.panel, entry(x, 0, i), WIDTH, WIDTH, factor, 1},
-                           entry(values, c, 0), own ? entry(*own, c, i) : NULL, entry(out, c, i));
+            multiply_strip(
+                MIN(BAND, d - c),
+                (strip_product){t.nj, WIDTH, 1, values.panel, entry(x, 0, i), WIDTH, WIDTH, factor, 1},
+                entry(values, c, 0), own ? entry(*own, c, i) : NULL, entry(out, c, i));
 }
 
 /* A sample's pulls are panels like its own, followed by one sum a row. */
@@ -184,7 +204,8 @@ static double pull_tile(real *pulls, real factor, paneled x, const pc_sample *a,
         add_to(&total, sum);
         if (!a->differences) AT(row_sums_of(pulls, a) + t.i + i) += factor * narrow(sum);
     }
-    apply_tile(panels_from(pulls, t.i, a->d), factor, x, panels_from(b->panels, t.j, a->d), a->d, a->differences ? &own : NULL, t);
+    apply_tile(panels_from(pulls, t.i, a->d), factor, x, panels_from(b->panels, t.j, a->d), a->d,
+               a->differences ? &own : NULL, t);
     return total_of(total);
 }
 

@@ -13,9 +13,9 @@
  * the compiler hoists from around it. */
 #define APART static __attribute__((noinline))
 #ifdef __clang__
-#define UNROLL _Pragma("clang loop unroll(full)")
+#define UNROLLED(...) _Pragma("clang loop unroll(full)") for (__VA_ARGS__)
 #else
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLLED(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 #endif
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -118,21 +118,37 @@ static const real POWER_TERMS[] = {
 #elif PC_BITS == 32
     0.00132647084f, 0.00967151393f, 0.0555073381f, 0.240222421f, 0.693146978f, 1
 #elif defined(__AVX512F__)
-    9.935331765572027e-09, 9.469648679228236e-08, 1.3310801552804858e-06, 1.5244895682656124e-05,
-    1.5403939747253413e-04, 0.0013333544569568974, 0.009618129384473647, 0.05550410863258416,
-    0.24022650696094683, 0.693147180559909, 1
+    9.935331765572027e-09,
+    9.469648679228236e-08,
+    1.3310801552804858e-06,
+    1.5244895682656124e-05,
+    1.5403939747253413e-04,
+    0.0013333544569568974,
+    0.009618129384473647,
+    0.05550410863258416,
+    0.24022650696094683,
+    0.693147180559909,
+    1
 #else
-    7.038183143195745e-09, 1.0208323763886486e-07, 1.3215653580480713e-06, 1.5252659423228013e-05,
-    1.5403529994254832e-04, 0.0013333558225809045, 0.009618129107983157, 0.05550410866448176,
-    0.240226506959091, 0.6931471805599492, 1
+    7.038183143195745e-09,
+    1.0208323763886486e-07,
+    1.3215653580480713e-06,
+    1.5252659423228013e-05,
+    1.5403529994254832e-04,
+    0.0013333558225809045,
+    0.009618129107983157,
+    0.05550410866448176,
+    0.240226506959091,
+    0.6931471805599492,
+    1
 #endif
 };
 
-/* Replaces up to SPAN vectors t <= 0 (or just above) by 2^t: exactly 1 at 0, exactly 0 below the normal range.
- * The polynomial's steps wait for one another, so the vectors take turns. */
+/* Replaces up to SPAN vectors t <= 0 (or just above) by 2^t: exactly 1 at 0, exactly 0 below the normal
+ * range. The polynomial's steps wait for one another, so the vectors take turns. */
 INLINE void powers_of_two(vec *t, const int count) {
     vec fraction[SPAN], power[SPAN];
-    UNROLL for (int i = 0; i < count; i++) {
+    UNROLLED(int i = 0; i < count; i++) {
 #ifdef __AVX512F__
         fraction[i] = X86(reduce)(t[i], _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
 #else
@@ -145,9 +161,9 @@ INLINE void powers_of_two(vec *t, const int count) {
 #endif
         power[i] = splat(POWER_TERMS[0]);
     }
-    UNROLL for (size_t k = 1; k < sizeof POWER_TERMS / sizeof(real); k++)
-        UNROLL for (int i = 0; i < count; i++) power[i] = power[i] * fraction[i] + POWER_TERMS[k];
-    UNROLL for (int i = 0; i < count; i++) {
+    UNROLLED(size_t k = 1; k < sizeof POWER_TERMS / sizeof(real); k++)
+        UNROLLED(int i = 0; i < count; i++) power[i] = power[i] * fraction[i] + POWER_TERMS[k];
+    UNROLLED(int i = 0; i < count; i++) {
 #ifdef __AVX512F__
         t[i] = X86(scalef)(power[i], t[i]); /* underflow is flushed: see flush_subnormals */
 #else
@@ -178,28 +194,35 @@ INLINE void restore_subnormals(unsigned mode) {
 /* The butterfly step of a transposition: x and y trade their off-diagonal runs of `run` lanes. */
 #define LOW_RUNS(run, i) ((i) & (run) ? LANES + (i) - (run) : (i))
 #define HIGH_RUNS(run, i) ((i) & (run) ? LANES + (i) : ((i) + (run)) % LANES)
-#define EACH_RUN(STEP)       \
-    if (LANES > 8) { STEP(8) }  \
-    if (LANES > 4) { STEP(4) }  \
-    if (LANES > 2) { STEP(2) }  \
+#define EACH_RUN(STEP)                                                                                       \
+    if (LANES > 8) {                                                                                         \
+        STEP(8)                                                                                              \
+    }                                                                                                        \
+    if (LANES > 4) {                                                                                         \
+        STEP(4)                                                                                              \
+    }                                                                                                        \
+    if (LANES > 2) {                                                                                         \
+        STEP(2)                                                                                              \
+    }                                                                                                        \
     STEP(1)
 
 INLINE void transpose(vec v[LANES]) {
-#define TRADE(run)                                                   \
-    UNROLL for (int i = 0; i < LANES; i++) if (!(i & run)) {         \
-        vec x = v[i], y = v[(i + run) % LANES];                      \
-        v[i] = SHUFFLE(x, y, LOW_RUNS, run);                         \
-        v[(i + run) % LANES] = SHUFFLE(x, y, HIGH_RUNS, run);        \
-    }
+#define TRADE(run)                                                                                           \
+    UNROLLED(int i = 0; i < LANES; i++)                                                                      \
+        if (!(i & run)) {                                                                                    \
+            vec x = v[i], y = v[(i + run) % LANES];                                                          \
+            v[i] = SHUFFLE(x, y, LOW_RUNS, run);                                                             \
+            v[(i + run) % LANES] = SHUFFLE(x, y, HIGH_RUNS, run);                                            \
+        }
     EACH_RUN(TRADE)
 }
 
 /* Lane i of the result is the sum of v[i]'s lanes. v is overwritten. */
 INLINE vec sum_each(vec v[LANES]) {
-#define FOLD(run)                                                            \
-    UNROLL for (int i = 0; i < run; i++) {                                   \
-        vec x = v[i % LANES], y = v[(i + run) % LANES];                      \
-        v[i % LANES] = SHUFFLE(x, y, LOW_RUNS, run) + SHUFFLE(x, y, HIGH_RUNS, run); \
+#define FOLD(run)                                                                                            \
+    UNROLLED(int i = 0; i < run; i++) {                                                                      \
+        vec x = v[i % LANES], y = v[(i + run) % LANES];                                                      \
+        v[i % LANES] = SHUFFLE(x, y, LOW_RUNS, run) + SHUFFLE(x, y, HIGH_RUNS, run);                         \
     }
     EACH_RUN(FOLD)
     return v[0];
@@ -228,14 +251,14 @@ INLINE vec narrow(wide sum) {
     double lanes[LANES];
     vec x = {0};
     memcpy(lanes, &sum, sizeof lanes);
-    UNROLL for (int i = 0; i < LANES; i++) x[i] = (real)lanes[i];
+    UNROLLED(int i = 0; i < LANES; i++) x[i] = (real)lanes[i];
     return x;
 }
 
 INLINE double total_of(wide sum) {
     dvec folded = BY_PRECISION(sum.part[0] + sum.part[1], sum.part[0]);
     double total = 0;
-    UNROLL for (int i = 0; i < VECTOR_BYTES / 8; i++) total += folded[i];
+    UNROLLED(int i = 0; i < VECTOR_BYTES / 8; i++) total += folded[i];
     return total;
 }
 

@@ -19,7 +19,7 @@ from ._blocks import Blocks, sum_over_pairs, tree_sum
 from ._threads import resolve_threads
 from ._validation import Array
 from .kernels.centring import Centring
-from .kernels.hsic import _Pair
+from .kernels.hsic import KernelPair
 from .kernels.inputs import Kernel
 
 Weighted = tuple[Array, Array | None]
@@ -81,7 +81,7 @@ def _across(
     return total, None if pulls is None else local.unscaled(pulls.gradient(factor, threads))
 
 
-class BlockPair(_Pair):
+class BlockPair(KernelPair):
     """HSIC's passes, over blocks. `pull` returns the gradient's blocks uncomputed.
 
     The native passes cover all pairs of one set of rows. Run on every two blocks stacked, they count the
@@ -105,17 +105,9 @@ class BlockPair(_Pair):
         )
         return total, [tree_sum(each) for each in shares]
 
-    def moments(self, shifts: list[Array] | None = None) -> tuple[list[float], list[Array], list[float]]:
+    def sums(self, shifts: list[Array] | None) -> tuple[list[float], Array]:
         dots, parts = dask.compute(*self._over_pairs(_moments, *(shifts or ())))
-        margins, dots = np.vstack(parts).T, dots.tolist()
-        bases: list[Any] = shifts or [0.0, 0.0]
-        sides = [(margins[side], self.diagonals[side] - 2 * bases[side]) for side in (0, 1)]
-        products = [
-            self.centring.product(dot, sides[first], sides[second])
-            for dot, (first, second) in zip(dots, ((0, 1), (0, 0), (1, 1)), strict=True)
-        ]
-        offsets = [bases[side] + self.centring.offsets(*sides[side]) for side in (0, 1)]
-        return products, offsets, [dot / self.centring.pairs for dot in dots[1:]]
+        return dots.tolist(), np.vstack(parts).T
 
     def pull(self, side: int, offsets: Array, own_share: float, other_share: float) -> tuple[Any, Any]:
         return self._over_pairs(partial(_pull, side, own_share, other_share, self.centring.pairs), offsets)
@@ -139,19 +131,18 @@ def _stacked(
     sizes = [len(block[0]) for block in blocks]
     centring = Centring(sum(sizes), False, weights)
     total, by_row = task(
-        _Pair((local[0], local[1]), centring, resolve_threads(kernels[0].n_threads)), *vectors
+        KernelPair((local[0], local[1]), centring, resolve_threads(kernels[0].n_threads)), *vectors
     )
     return (alone * total, [alone * by_row]) if len(blocks) == 1 else (total, np.split(by_row, sizes[:1]))
 
 
-def _moments(pair: _Pair, *shifts: Array) -> tuple[Array, Array]:
-    x, y = pair.samples
-    dots, margins = _native.hsic_moments(x, y, list(shifts) or None, pair.n_threads)
+def _moments(pair: KernelPair, *shifts: Array) -> tuple[Array, Array]:
+    dots, margins = pair.sums(list(shifts) or None)
     return np.array(dots), margins.T
 
 
 def _pull(
-    side: int, own_share: float, other_share: float, n_pairs: int, pair: _Pair, offsets: Array
+    side: int, own_share: float, other_share: float, n_pairs: int, pair: KernelPair, offsets: Array
 ) -> tuple[float, Array]:
     total, gradient = pair.pull(side, offsets, own_share, other_share)
     return total, pair.kernels[side].unscaled(gradient * (pair.centring.pairs / n_pairs))

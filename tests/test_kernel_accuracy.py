@@ -130,6 +130,19 @@ def test_awkward_data(dtype, kind, d):
             check_hsic(*paired(101, d, dtype, DISTORTIONS[kind]), gamma_x=gamma, normalize=normalize)
 
 
+@pytest.mark.parametrize("d", [8, 128, 700])
+def test_equal_features_and_equal_rows_do_not_pile_up_rounding(dtype, d):
+    rng = np.random.default_rng(d)
+    for spread in 0, 0.05:
+        for _ in range(5):
+            levels = rng.normal(size=4)[rng.integers(0, [[2]] * 40 + [[4]] * 30)] + spread * rng.normal(
+                size=(70, 1)
+            )
+            X, Y = np.split((levels * np.ones(d)).astype(dtype), [40])
+            check_mmd(X, Y)
+            check_matrices(X, Y, 3 * twins.rule("mean", np.vstack([X, Y])))
+
+
 @pytest.mark.parametrize("gamma", [1e-5, 1e-3, 1, 10])  # at 1e-6, rounding K to float64 already costs 1e-10
 def test_extreme_bandwidths(dtype, gamma):
     check_mmd(*draw(101, 83, 8, dtype), gamma=gamma, unbiased=True)

@@ -13,7 +13,8 @@ def test_target(target, run_python):
     code = f"""
         import pcfast, pytest
         assert pcfast.show_config()["simd"] == {target!r}
-        raise SystemExit(pytest.main(["-q", "-p", "no:cacheprovider", "-k", "not 32_bits and not memory", *{files}]))
+        options = ["-q", "-p", "no:cacheprovider", "-k", "not 32_bits and not memory"]
+        raise SystemExit(pytest.main(options + {files}))
     """
     assert " passed" in run_python(code, PCFAST_SIMD=target)
 

@@ -50,11 +50,13 @@ cdef class ChartStep:
             self.job.start = offset.c.panels
         cdef pc_int column_bytes = round_up(n, CHUNK) * kernels.itemsize
         cdef Memory columns = allocate(column_bytes * round_up(features.shape[1], kernels.width), 1, True)
-        cdef Memory z = allocate(column_bytes * rank), e = allocate(column_bytes * round_up(count, kernels.width))
+        cdef Memory z = allocate(column_bytes * rank)
+        cdef Memory e = allocate(column_bytes * round_up(count, kernels.width))
         blocks = columns.view(self.dtype).reshape(ceil_div(n, CHUNK), -1, CHUNK, kernels.width)
         for first in range(0, n, CHUNK):
             blocks[first // CHUNK, :, :n - first] = column_panels(kernels, features[first:first + CHUNK])
-        self.job.features, self.job.feature_columns, self.job.z, self.job.e = rows.c.panels, columns.at, z.at, e.at
+        self.job.features, self.job.feature_columns = rows.c.panels, columns.at
+        self.job.z, self.job.e = z.at, e.at
         self.owned = [landmark_bias, start_bias, rows, offset, columns, z, e]
 
     cdef object bias(self, penalties):
@@ -99,7 +101,9 @@ cdef class ChartStep:
         if not self.has_run:
             raise RuntimeError("backward needs a finished forward pass.")
         weights = self.transposed("Q", Q, (p, count))
-        gram_weights = None if Q_gram is None else self.transposed("Q_gram", Q_gram + Q_gram.T, (count, count))
+        gram_weights = None
+        if Q_gram is not None:
+            gram_weights = self.transposed("Q_gram", Q_gram + Q_gram.T, (count, count))
         self.job.weights, self.job.gram_weights = address(weights), address(gram_weights)
         self.job.gram = Q_gram is not None
         sums = self.run_pass(self.kernels.chart_backward, rank * round_up(p, self.kernels.width), n_threads)

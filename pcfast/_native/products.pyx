@@ -46,13 +46,13 @@ def crossprod(left, right, int n_threads):
     if left.ndim != 2 or right.ndim != 2 or len(left) != len(right) or not (left.size and right.size):
         raise ValueError(f"Cannot multiply shapes {left.shape[::-1]} and {right.shape}.")
     cdef const pc_kernels* kernels = kernels_of(left, right)
-    left, right = np.ascontiguousarray(left, dtype_of(kernels)), np.ascontiguousarray(right, dtype_of(kernels))
+    left, right = [np.ascontiguousarray(side, dtype_of(kernels)) for side in (left, right)]
     cdef pc_product job = product_of(kernels, left, right.shape[1])
-    job.right, job.rows.chunk = address(right), 192
-    cdef pc_int d = job.rows.d, padded = round_up(job.columns, kernels.width)
-    cdef pc_int tasks = ceil_div(job.rows.n, job.rows.chunk)
-    cdef Memory scratch = allocate((d + job.rows.chunk) * padded * kernels.itemsize, min(tasks, n_threads), True)
-    run(kernels, kernels.cross_product, &job, 1, tasks, job.rows.chunk * d * padded, n_threads, scratch, True)
+    cdef pc_int chunk = 192, d = job.rows.d, padded = round_up(job.columns, kernels.width)
+    cdef pc_int tasks = ceil_div(job.rows.n, chunk)
+    cdef Memory scratch = allocate((d + chunk) * padded * kernels.itemsize, min(tasks, n_threads), True)
+    job.right, job.rows.chunk = address(right), chunk
+    run(kernels, kernels.cross_product, &job, 1, tasks, chunk * d * padded, n_threads, scratch, True)
     return scratch.view(left.dtype)[:, :d * padded].reshape(-1, d, padded)[:, :, :job.columns].sum(0)
 
 
@@ -64,11 +64,14 @@ def kernel_features(rows, Sample landmarks, factor, out, int n_threads):
     cdef pc_product job = product_of(kernels, rows, landmarks.c.n)
     cdef pc_int chunk = job.rows.chunk, padded = round_up(job.columns, kernels.width)
     job.rows = landmarks.frame.packing()
-    job.rows.rows, job.rows.n, job.rows.chunk, job.rows.not_finite = address(rows), len(rows), chunk, &not_finite
+    job.rows.rows, job.rows.n, job.rows.chunk = address(rows), len(rows), chunk
+    job.rows.not_finite = &not_finite
     job.skipped = padded - job.columns  # the padding goes where the triangle is shortest
     panels = column_panels(kernels, factor, job.skipped)
-    job.landmarks, job.right, job.out, job.out_stride = &landmarks.c, address(panels), address(out), out.shape[1]
-    cdef Memory scratch = allocate(chunk * (kernels.width + job.rows.d + 1 + padded) * kernels.itemsize, n_threads)
+    job.landmarks, job.right = &landmarks.c, address(panels)
+    job.out, job.out_stride = address(out), out.shape[1]
+    cdef pc_int row_size = kernels.width + job.rows.d + 1 + padded
+    cdef Memory scratch = allocate(chunk * row_size * kernels.itemsize, n_threads)
     cdef double cost = chunk * padded * (job.rows.d + padded / 2.0)
     run(kernels, kernels.product, &job, 1, ceil_div(job.rows.n, chunk), cost, n_threads, scratch)
     if not_finite:

@@ -6,6 +6,7 @@ cdef class Spread:
     cdef Memory centre
     cdef readonly pc_int n_features
     cdef readonly double mean_distance, mean_square, max_square, extent
+    cdef bint repetitive
     cdef Memory survey(self, const pc_kernels* kernels, bint radii, rows, int n_threads)
 
 

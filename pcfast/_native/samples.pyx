@@ -1,9 +1,9 @@
 """From users' rows to panels, in the arithmetic that their spread and the bandwidth call for."""
 
 from libc.math cimport M_LOG2E, fabs, frexp, ldexp, sqrt
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
-from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_packing, pc_survey
+from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_packing, pc_survey, pc_task
 from .runtime cimport Memory, address, allocate, ceil_div, kernels_for, round_up, run
 
 import numpy as np
@@ -24,6 +24,18 @@ cdef pc_int rows_per_task(pc_int d) noexcept:
     return max(16, 32768 // d)
 
 
+cdef bint has_few_distinct(rows) except -1:
+    """Whether a twentieth of the pairs among 16 probed rows are equal."""
+    cdef const char* data = <const char*>address(rows)
+    cdef pc_int n = len(rows), size = rows.nbytes // n, equal = 0, i, j
+    cdef const char* probes[16]
+    for i in range(16):
+        probes[i] = data + i * n // 16 * size
+        for j in range(i):
+            equal += probes[i][0] == probes[j][0] and memcmp(probes[i], probes[j], size) == 0
+    return equal >= 6
+
+
 cdef class Spread:
     """The mean of pooled samples and their distances to it, in float64. NaN or inf shows in `mean_square`."""
 
@@ -41,6 +53,7 @@ cdef class Spread:
             shift[c] = 0
         for rows in samples:
             n += len(rows)
+            self.repetitive |= has_few_distinct(rows)
             sums = self.survey(kernels_for(rows.itemsize, 0), False, rows, n_threads)
             for k in range(sums.count):
                 part = <double*>(sums.at + k * sums.stride)
@@ -74,34 +87,41 @@ cdef class Frame:
     Expanding |a - b|² into dot products halves the work, but loses digits as gamma |a|² grows. Beyond the
     error budget, the kernels subtract first instead. A row far outside the spread needs no such care: its
     kernel values with the rows inside are 0. Frames that work together must get the same `features`.
+
+    `goal` is "statistic", "entries", or "distances", which are exactly 0 between equal rows.
     """
 
-    def __init__(self, Spread spread, tuple gammas, pc_int itemsize, pc_int features=0, bint subtract=False):
-        cdef double gamma = max(gammas), rate = gamma * M_LOG2E, unit = sqrt(rate)
+    def __init__(self, Spread spread, tuple gammas, pc_int itemsize, pc_int features=0, str goal="statistic"):
+        cdef double gamma = max(gammas), rate = gamma * M_LOG2E, unit = sqrt(rate), centre
         cdef pc_int d = spread.n_features, k
         cdef int exponent
         if not spread.extent * unit < 1e149:
             raise ValueError(f"gamma = {gamma:g} is too large for values of size {spread.extent:g}.")
-        if spread.extent * unit > 1e14 or not 1e-15 < unit < 1e15:
+        # A statistic's budget is tighter than an entry's. It counts on many pairs' errors averaging out.
+        cdef bint statistic = goal == "statistic", unaveraged = statistic and spread.repetitive
+        if spread.extent * unit > 1e14 or not 1e-15 < unit < 1e15 or (unaveraged and d > 32):
             itemsize = 8
         self.kernels = kernels_for(itemsize, max(d, features))
         self.dtype = dtype_of(self.kernels)
 
-        # The worst row decides an entry's error, and the average row that of a statistic.
-        cdef double slack = 1 if itemsize == 4 else 40
+        cdef double slack = 1 if itemsize == 4 else 16
         cdef bint expands = (
-            not subtract
-            and rate * spread.max_square * (4 + sqrt(min(d, 128))) <= 160 * slack
-            and rate * spread.mean_square <= 3 * slack
+            goal != "distances"
+            and not unaveraged
+            and rate * spread.max_square * (4 + sqrt(min(d, 256))) <= 120 * slack
+            and (not statistic or rate * spread.mean_square <= 3 * slack)
         )
         if expands:
             self.scale = sqrt(2 * rate)
             self.centre = allocate(itemsize * d)
             for k in range(d):
+                # Equal features would all round the same way. A slightly uneven centre makes them differ.
+                centre = (<double*>spread.centre.at)[k]
+                centre += (k * 633 % 1024 - 512) * 4e-5 * sqrt(spread.mean_square / d)
                 if itemsize == 4:
-                    (<float*>self.centre.at)[k] = (<double*>spread.centre.at)[k]
+                    (<float*>self.centre.at)[k] = centre
                 else:
-                    (<double*>self.centre.at)[k] = (<double*>spread.centre.at)[k]
+                    (<double*>self.centre.at)[k] = centre
         else:
             frexp(unit, &exponent)
             self.scale = ldexp(1, exponent - 1)  # a power of two changes no digit
@@ -138,6 +158,11 @@ cdef class Frame:
         return plain_panels(self.kernels, rows, 1, n_threads)
 
 
+cdef int move_rows(const pc_kernels* kernels, pc_task task, pc_packing* job, int n_threads) except -1:
+    job.chunk = round_up(rows_per_task(job.d), kernels.width)
+    return run(kernels, task, job, 1, ceil_div(job.n, job.chunk), MOVE_COST * job.chunk * job.d, n_threads)
+
+
 cdef class Panels:
     """A matrix in the core's layout."""
 
@@ -151,9 +176,9 @@ cdef class Panels:
         self.c.panels = self.memory.at
         if isinstance(self, Sample):
             self.c.bias = self.memory.at + column_bytes * self.c.d
-        job.rows, job.panels, job.bias, job.not_finite = address(rows), self.c.panels, self.c.bias, &not_finite
-        job.n, job.d, job.chunk = self.c.n, self.c.d, round_up(rows_per_task(self.c.d), kernels.width)
-        run(kernels, kernels.pack, job, 1, ceil_div(job.n, job.chunk), MOVE_COST * job.chunk * job.d, n_threads)
+        job.rows, job.panels, job.bias = address(rows), self.c.panels, self.c.bias
+        job.n, job.d, job.not_finite = self.c.n, self.c.d, &not_finite
+        move_rows(kernels, kernels.pack, job, n_threads)
         if not_finite:
             raise NotFiniteError("The rows contain NaN or inf.")
         return 0
@@ -172,17 +197,16 @@ cdef Panels plain_panels(const pc_kernels* kernels, rows, double scale, int n_th
     return panels
 
 
-cdef int unpack(const pc_kernels* kernels, Memory lanes, const void* own, out, double scale, int n_threads) except -1:
-    """out = scale * the sum of the lanes' panels."""
+cdef int unpack(
+    const pc_kernels* kernels, Memory lanes, const void* own, out, double scale, int n_threads
+) except -1:
+    """out = scale * the sum of the lanes' panels, less their multiples of the panels `own`, if given."""
     cdef pc_packing job
     memset(&job, 0, sizeof(job))
     job.n, job.d = out.shape
     job.rows, job.panels, job.scale = address(out), lanes.at, scale
     job.lanes, job.lane_bytes, job.own = lanes.count, lanes.stride, own
-    job.chunk = round_up(rows_per_task(job.d), kernels.width)
-    return run(
-        kernels, kernels.unpack, &job, 1, ceil_div(job.n, job.chunk), MOVE_COST * job.chunk * job.d, n_threads
-    )
+    return move_rows(kernels, kernels.unpack, &job, n_threads)
 
 
 cdef object padded_vector(const pc_kernels* kernels, values):

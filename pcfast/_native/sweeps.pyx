@@ -26,10 +26,11 @@ cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False)
     memset(&job, 0, sizeof(job))
     job.symmetric, job.factor = b is None, 1
     job.a, job.b = &a.c, &a.c if b is None else &b.c
-    job.edge = 768 if in_registers else 384 if features <= MANY_FEATURES and job.a.n * job.b.n > 1 << 24 else 192
+    cdef bint wide = features > MANY_FEATURES
+    job.edge = 768 if in_registers else 192 if wide or job.a.n * job.b.n <= 1 << 24 else 384
     while job.edge > max(48, a.kernels.width) and job.a.n * job.b.n < 16 * job.edge * job.edge:
         job.edge //= 2
-    job.tile = job.edge if in_registers or features > MANY_FEATURES else min(job.edge, max(96, a.kernels.width))
+    job.tile = job.edge if in_registers or wide else min(job.edge, max(96, a.kernels.width))
     job.steps = ceil_div(job.b.n, job.edge)
     job.slots = job.steps // 2 + 1 if job.symmetric else ceil_div(job.a.n, job.edge)
     job.lanes = min(job.steps, ceil_div(WAVE_TASKS, job.slots))
@@ -41,7 +42,9 @@ cdef Memory lanes_for(const pc_sweep* job, pc_int size):
     return allocate(size, max(1, min(job.lanes, job.steps // 4, LANE_BYTES // size)), True)
 
 
-cdef tuple sweep(const pc_kernels* kernels, pc_task task, pc_sweep* job, Memory out, double cost, int n_threads):
+cdef tuple sweep(
+    const pc_kernels* kernels, pc_task task, pc_sweep* job, Memory out, double cost, int n_threads
+):
     """Run the job, at `cost` a pair, and return its three totals."""
     if out is not None:
         job.out, job.lane_bytes, job.lanes = out.at, out.stride, min(job.lanes, out.count)
@@ -85,7 +88,8 @@ cdef class Pulls:
     def gradient(self, double factor, int n_threads):
         out = empty((self.sample.c.n, self.sample.c.d), self.sample.frame.dtype)
         cdef const void* own = NULL if self.sample.c.differences else self.sample.c.panels
-        unpack(self.sample.kernels, self.lanes, own, out, factor * self.sample.frame.gradient_scale, n_threads)
+        factor *= self.sample.frame.gradient_scale
+        unpack(self.sample.kernels, self.lanes, own, out, factor, n_threads)
         return out
 
 

@@ -78,9 +78,8 @@ def _median_distance(samples: list[Array], spread: _native.Spread, n_threads: in
     if (rows == rows[0]).all():  # the subsample missed the few rows that differ
         others = _subsample([part[(part != rows[0]).any(1)] for part in samples])
         return float(np.median(np.linalg.norm(others - rows[0], axis=1)))
-    # Subtracting first gives exactly 0 for equal rows, which dot products do not.
     gamma = spread.mean_distance**-2
-    frame = _native.Frame(spread, (gamma,), 8, subtract=True)
+    frame = _native.Frame(spread, (gamma,), 8, goal="distances")
     exponents = np.empty((len(rows), len(rows)))
     _native.kernel_store(frame.pack(rows, None, n_threads), None, exponents, True, n_threads)
     pairs = np.concatenate([row[:i] for i, row in enumerate(exponents)])

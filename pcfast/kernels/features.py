@@ -25,7 +25,7 @@ _SLAB_NUMBERS = 1 << 24
 class NystroemBasis:
     """Features F = K(X, landmarks) @ factor, so that F Fᵀ = K_xb K_bb⁻¹ K_bx.
 
-    `factor` is the inverse of K_bb's Cholesky factor. Being triangular, it takes half the work of K_bb^(-1/2).
+    `factor` is the inverse of K_bb's Cholesky factor. A triangle takes half the work of K_bb^(-1/2).
     """
 
     landmarks: Array
@@ -34,7 +34,7 @@ class NystroemBasis:
 
     @classmethod
     def from_landmarks(cls, landmarks: Any, gamma: float, *, n_threads: int | None = None) -> NystroemBasis:
-        """The basis of those landmarks that are independent in their precision, the most informative first."""
+        """The basis of the landmarks that are independent in their precision, most informative first."""
         points, threads = as_rows("landmarks", landmarks), resolve_threads(n_threads)
         check_count("The number of landmarks", len(points), maximum=MAX_LANDMARKS)
         gamma = check_number("gamma", gamma)
@@ -56,7 +56,9 @@ class NystroemBasis:
             raise ValueError(f"factor must have shape {(rank, rank)}, but has shape {self.factor.shape}.")
         width = rank if width is None else check_count("width", width, minimum=rank)
         landmarks = as_rows("landmarks", self.landmarks, finite=False)
-        frame = Kernel("gamma", self.gamma, {"landmarks": landmarks}, threads).frame(rows.itemsize, rank)
+        frame = Kernel("gamma", self.gamma, {"landmarks": landmarks}, threads).frame(
+            rows.itemsize, rank, "entries"
+        )
         packed = frame.pack(landmarks, None, threads)
         out = (np.empty if width == rank else np.zeros)((len(rows), width), frame.dtype)
         # Rows in another precision are converted, a slab at a time.

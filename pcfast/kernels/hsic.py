@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ def hsic_terms(
     )
     value, found = 0.0, None
     if kernels[0].spread.max_square > 0 and kernels[1].spread.max_square > 0:
-        pair = _Pair(kernels, centring, threads)
+        pair = KernelPair(kernels, centring, threads)
         value, found = pair.normalized(gradients) if normalize else pair.plain(gradients)
     if found is None:
         found = [np.zeros_like(rows[side]) for side in gradients]
@@ -108,7 +109,7 @@ def hsic_terms(
     ]
 
 
-class _Pair:
+class KernelPair:
     """The two kernel matrices, never stored whole, and the passes over them."""
 
     pulls_follow = False
@@ -129,11 +130,14 @@ class _Pair:
             for frame, kernel in zip(frames, self.kernels, strict=True)
         ]
 
+    def sums(self, shifts: list[Array] | None) -> tuple[Sequence[float], Array]:
+        """The matrices' three dot products and their row sums, as in `_native.hsic_moments`."""
+        x, y = self.samples
+        return _native.hsic_moments(x, y, shifts, self.n_threads, self.pulls_follow)
+
     def moments(self, shifts: list[Array] | None = None) -> tuple[list[float], list[Array], list[float]]:
         """HSIC of (X, Y), (X, X) and (Y, Y), each matrix's offsets, and the mean squares of its entries."""
-        dots, margins = _native.hsic_moments(
-            self.samples[0], self.samples[1], shifts, self.n_threads, self.pulls_follow
-        )
+        dots, margins = self.sums(shifts)
         bases: list[Any] = shifts or [0.0, 0.0]
         sides = [(margins[side], self.diagonals[side] - 2 * bases[side]) for side in (0, 1)]
         products = [

@@ -99,9 +99,9 @@ class Kernel:
         if length_scale is not None and max(self.gammas) * self.spread.extent**2 > _ROUNDING_ALLOWED:
             self.itemsize = 8
 
-    def frame(self, itemsize: int = 4, features: int = 0) -> _native.Frame:
+    def frame(self, itemsize: int = 4, features: int = 0, goal: str = "statistic") -> _native.Frame:
         """The arithmetic for these samples, in at least `itemsize` bytes a number."""
-        return _native.Frame(self.spread, self.gammas, max(itemsize, self.itemsize), features)
+        return _native.Frame(self.spread, self.gammas, max(itemsize, self.itemsize), features, goal)
 
     def unscaled(self, gradient: Array) -> Array:
         """A gradient by the scaled rows as one by the rows that were given."""

@@ -51,7 +51,7 @@ def _first_distinct(rows: Array, order: Array, count: int) -> list[int]:
 
 
 def _lloyd(points: Array, start: Array, n_threads: int) -> Array:
-    """k-means from `start`. `points` is overwritten. Unlike scikit-learn's, it repeats on any thread count."""
+    """k-means from `start`, overwriting `points`. Unlike scikit-learn's, it repeats on any thread count."""
     origin = points.mean(0, dtype=np.float64).astype(points.dtype)
     points -= origin
     scale = max(points.max(), -points.min()) or 1  # squares must neither overflow nor vanish

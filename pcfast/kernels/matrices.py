@@ -70,7 +70,7 @@ def _frame(
     if not isinstance(gamma, str):  # either sample settles the arithmetic, so measure the smaller
         name = min(samples, key=lambda key: len(samples[key]))
         samples = {name: samples[name]}
-    return Kernel("gamma", gamma, samples, n_threads).frame(itemsize, features)
+    return Kernel("gamma", gamma, samples, n_threads).frame(itemsize, features, "entries")
 
 
 def _pack(frame: _native.Frame, name: str, rows: Array, slab: slice, n_threads: int) -> _native.Sample:

@@ -50,13 +50,14 @@ def mmd_test(
     scales = as_length_scale("length_scale", length_scale, X, x.shape[1])
     kernel = Kernel("gamma", gamma, {"X": x, "Y": y}, threads, scales)
     pairs = sorted([count_pairs("X", len(x), None, unbiased)[0], count_pairs("Y", len(y), None, unbiased)[0]])
-    pooled = np.vstack(sorted(kernel.samples, key=len))  # the smaller sample's sums lose the fewest digits
+    # The smaller sample comes first, and its sums lose the fewest digits.
+    pooled = np.vstack(kernel.samples if len(x) <= len(y) else kernel.samples[::-1])
     few, many = sorted([len(x), len(y)])
     left_out = len(kernel.gammas) * unbiased
 
     def statistics(orders: Array) -> Array:
         members = np.ones((len(pooled), len(orders) + 1))
-        members[:, :-1] = orders.T < few
+        members[:, :-1] = (orders < few).T
         sums = kernel_matmul(pooled, pooled, members, gamma=kernel.gammas, n_threads=threads)
         within, touching = np.einsum("ij,ij->j", members, sums)[:-1], sums.sum(0)
         across = touching[:-1] - within
