@@ -55,8 +55,10 @@ typedef struct {
     int symmetric;           /* b is a: each pair is visited once, and never a row with itself */
     int exponents;           /* store log2 k instead of k */
     pc_int edge, tile;
-    pc_int steps, slots, lanes; /* a wave is `lanes` steps of `slots` tasks */
-    void *out;                  /* one accumulator a lane, or NULL */
+    pc_int steps, slots; /* each step has `slots` pairs of blocks */
+    pc_int depth, span;  /* a task takes this many steps and slots */
+    pc_int lanes;        /* a wave has this many runs of `depth` steps */
+    void *out;           /* one accumulator a lane, or NULL */
     pc_int lane_bytes, out_stride;
     double *totals;         /* PC_TOTALS for each task of a wave */
     double factor;          /* on what is added to `out` */

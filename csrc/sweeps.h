@@ -7,32 +7,38 @@ typedef struct {
     double *totals;
 } workspace;
 
-/* Runs `visit` on the tiles of one task. In a step of a symmetric sweep, the two blocks of each task add up
- * to the step, modulo their count. So no two tasks share a block, and sums have a fixed order without locks.
- */
-INLINE void sweep(void (*visit)(const pc_sweep *, tile, const workspace *), const pc_sweep *s, pc_int wave,
-                  pc_int index, real *scratch) {
-    const pc_int lane = index / s->slots, slot = index % s->slots, step = wave * s->lanes + lane;
+typedef void (*visitor)(const pc_sweep *, tile, const workspace *);
+
+/* The tiles of one pair of blocks. In a step of a symmetric sweep, the two blocks of each slot add up to the
+ * step, modulo their count. So no two slots share a block, and sums have a fixed order without locks. */
+INLINE void visit_block(visitor visit, const pc_sweep *s, pc_int step, pc_int slot, const workspace *w) {
     pc_int i_block = slot, j_block = step;
-    if (step >= s->steps) return;
     if (s->symmetric) {
         pc_int reach = s->slots - 1 - slot; /* the half-size diagonal blocks come last */
         if (2 * reach + step % 2 > s->steps) return;
         i_block = ((step + 1) / 2 + reach) % s->steps;
         j_block = (step / 2 - reach + s->steps) % s->steps;
     }
+    const pc_int i_end = chunk_end(i_block, s->edge, s->a->n), j_end = chunk_end(j_block, s->edge, s->b->n);
+    for (pc_int i = i_block * s->edge; i < i_end; i += s->tile)
+        for (pc_int j = j_block * s->edge; j < j_end; j += s->tile) {
+            tile t = {i, MIN(s->tile, i_end - i), j, MIN(s->tile, j_end - j), s->symmetric && i == j};
+            visit(s, t, w);
+            if (t.diagonal) break;
+        }
+}
+
+INLINE void sweep(visitor visit, const pc_sweep *s, pc_int wave, pc_int index, real *scratch) {
+    const pc_int groups = (s->slots + s->span - 1) / s->span, lane = index / groups, group = index % groups;
+    const pc_int run = wave * s->lanes + lane;
     workspace w = {.out = s->out ? (char *)s->out + lane * s->lane_bytes : NULL,
                    .totals = s->totals + index * PC_TOTALS};
     for (int k = 0; k < 3; k++)
         w.buffer[k] = (paneled){scratch + k * s->tile * s->tile, WIDTH, s->tile * WIDTH};
-    const pc_int i_end = chunk_end(i_block, s->edge, s->a->n), j_end = chunk_end(j_block, s->edge, s->b->n);
     const unsigned mode = flush_subnormals();
-    for (pc_int i = i_block * s->edge; i < i_end; i += s->tile)
-        for (pc_int j = j_block * s->edge; j < j_end; j += s->tile) {
-            tile t = {i, MIN(s->tile, i_end - i), j, MIN(s->tile, j_end - j), s->symmetric && i == j};
-            visit(s, t, &w);
-            if (t.diagonal) break;
-        }
+    for (pc_int step = run * s->depth; step < chunk_end(run, s->depth, s->steps); step++)
+        for (pc_int slot = group * s->span; slot < chunk_end(group, s->span, s->slots); slot++)
+            visit_block(visit, s, step, slot, &w);
     restore_subnormals(mode);
 }
 

@@ -2,7 +2,7 @@
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport parallel, threadid
 
 from .core cimport pc_find_kernels, pc_gemm, pc_int, pc_kernels, pc_task
 
@@ -11,18 +11,12 @@ import os
 import numpy as np
 
 
-cdef extern from *:
-    """
-    #ifdef _OPENMP
-    #include <omp.h>
-    #define PC_OPENMP 1
-    #else
-    #define PC_OPENMP 0
-    #define omp_get_max_threads() 1
-    #endif
-    """
+cdef extern from "threading.h" nogil:
     const bint PC_OPENMP
     int omp_get_max_threads()
+    double omp_get_wtime()
+    pc_int pc_take_next(pc_int* counter)
+    void pc_wait_for(pc_int* counter, pc_int count)
 
 
 cdef enum:
@@ -30,9 +24,15 @@ cdef enum:
     BLAS_FEATURES = 128  # from here on, the vendor's GEMM beats 128-bit vectors
     BLAS_CALLERS = 64  # the most that SciPy's OpenBLAS takes
 
-# Costs count multiply-adds in float32, of which a core does about 1e11 a second.
-cdef double WORTH_THREADS = 8e5
-cdef double BETWEEN_SIGNALS = 2e9
+# Costs count multiply-adds in float32.
+cdef double COST_PER_SECOND = 1e11
+cdef double WORTH_THREADS = 1e6
+cdef double BETWEEN_SIGNALS = 1e10
+
+# When other threads hold the cores, such as NumPy's idle BLAS threads, gathering a team takes whole time
+# slices. After such a stall, jobs that are shorter than it keep to one thread for a while.
+cdef double NOTABLE_STALL = 1e-3, LONGEST_STALL = 1e-2, STALLS_REMEMBERED = 30
+cdef double last_stall = 0, crowded_until = 0
 
 HAS_OPENMP = PC_OPENMP
 SIMD_TARGETS = tuple([name for name in ("avx512", "avx2", "baseline") if pc_find_kernels(name.encode(), 4)])
@@ -95,61 +95,84 @@ cdef const pc_kernels* kernels_for(pc_int itemsize, pc_int features) except NULL
 cdef struct Batch:
     pc_task task
     const void* job
+    pc_int tasks  # in a wave
     char* scratch
     pc_int scratch_stride
-    int n_threads
-    bint ordered
+    pc_int shares  # if not 0, task i uses scratch i % shares, after those before it that do
+    pc_int first, end  # the slab of tasks that is running, counted over all waves
+    pc_int taken, done
 
 
-cdef void run_slab(const Batch* batch, pc_int wave, pc_int first, pc_int end) noexcept nogil:
-    cdef pc_int index
-    cdef int team = batch.n_threads
+cdef void work(Batch* batch, int thread) noexcept nogil:
+    """Take tasks until the slab has none left, and see it finished."""
+    cdef pc_int ticket, index
+    while True:
+        ticket = pc_take_next(&batch.taken)
+        index = batch.first + ticket
+        if index >= batch.end or 0 < batch.shares <= ticket:
+            break
+        pc_wait_for(&batch.done, index - index % batch.tasks)
+        while index < batch.end:
+            batch.task(
+                batch.job, index // batch.tasks, index % batch.tasks,
+                batch.scratch + (ticket if batch.shares else thread) * batch.scratch_stride,
+            )
+            pc_take_next(&batch.done)
+            index = index + batch.shares if batch.shares else batch.end
+    pc_wait_for(&batch.done, batch.end)
+
+
+cdef void run_slab(Batch* batch, int team) noexcept nogil:
+    global last_stall, crowded_until
+    cdef double[2] working = [0, 0]
+    cdef double start, stall
+    batch.taken = 0
     if team == 1:
-        for index in range(first, end):
-            batch.task(batch.job, wave, index, batch.scratch)
-    elif batch.ordered:
-        for index in prange(first, end, schedule="static", chunksize=1, num_threads=team):
-            batch.task(batch.job, wave, index, batch.scratch + threadid() * batch.scratch_stride)
-    else:
-        for index in prange(first, end, schedule="dynamic", num_threads=team):
-            batch.task(batch.job, wave, index, batch.scratch + threadid() * batch.scratch_stride)
+        work(batch, 0)
+        return
+    start = omp_get_wtime()
+    with parallel(num_threads=team):
+        if threadid() == 0:
+            working[0] = omp_get_wtime()
+        work(batch, threadid())
+        if threadid() == 0:
+            working[1] = omp_get_wtime()
+    stall = min(omp_get_wtime() - start - (working[1] - working[0]), LONGEST_STALL)
+    if stall > NOTABLE_STALL:
+        last_stall, crowded_until = stall, working[1] + STALLS_REMEMBERED * stall
 
 
-cdef int run_waves(const Batch* batch, pc_int waves, pc_int tasks, double cost) except -1 nogil:
-    cdef pc_int slab = batch.n_threads * max(2, <pc_int>(BETWEEN_SIGNALS / cost))
-    cdef pc_int wave, first, end, unchecked = 0
-    for wave in range(waves):
-        first = 0
-        while first < tasks:
-            end = min(tasks, first + slab)
-            run_slab(batch, wave, first, end)
-            unchecked += end - first
-            first = end
-            if unchecked >= slab:
-                unchecked = 0
-                with gil:
-                    PyErr_CheckSignals()
-    return 0
+cdef int run_slabs(Batch* batch, pc_int count, double cost, int team) except -1 nogil:
+    cdef pc_int slab = max(team, batch.shares) * max(4, <pc_int>(BETWEEN_SIGNALS / cost))
+    while True:
+        batch.first, batch.end = batch.end, min(count, batch.end + slab)
+        run_slab(batch, team)
+        if batch.end == count:
+            return 0
+        with gil:
+            PyErr_CheckSignals()
 
 
 cdef int run(
     const pc_kernels* kernels, pc_task task, const void* job, pc_int waves, pc_int tasks, double cost,
     int n_threads, Memory scratch=None, bint ordered=False
 ) except -1:
-    """Run `waves` rounds of independent tasks. `ordered` gives each thread the same tasks on every call."""
-    cdef Batch batch = Batch(task, job, NULL, 0, n_threads, ordered)
+    """Run `waves` rounds of independent tasks. If `ordered`, each scratch sees the same tasks every time."""
+    cdef Batch batch = Batch(task, job, tasks, NULL, 0, n_threads if ordered else 0, 0, 0, 0, 0)
     if scratch is not None:
         batch.scratch, batch.scratch_stride = scratch.at, scratch.stride
     cost *= kernels.itemsize // 4
-    if tasks == 1 or tasks * cost < WORTH_THREADS:
-        batch.n_threads = 1
+    cdef double total = waves * tasks * cost
+    if tasks == 1 or total < WORTH_THREADS:
+        n_threads = 1
+    elif total < 2 * last_stall * COST_PER_SECOND and omp_get_wtime() < crowded_until:
+        n_threads = 1
     if kernels != blas_tables[kernels.itemsize // 8]:
         with nogil:
-            return run_waves(&batch, waves, tasks, cost)
+            return run_slabs(&batch, waves * tasks, cost, n_threads)
     from .blas_limit import blas_threads
-    batch.n_threads = min(batch.n_threads, BLAS_CALLERS)
     with blas_threads(1), nogil:
-        return run_waves(&batch, waves, tasks, cost)
+        return run_slabs(&batch, waves * tasks, cost, min(n_threads, BLAS_CALLERS))
 
 
 def run_fma_loop(pc_int multiply_adds, pc_int itemsize, int n_threads):

@@ -17,6 +17,10 @@ cdef enum:
     MANY_FEATURES = 64  # beyond this, reusing panels and tiles matters more than staying in L1
     CACHE_BYTES = 64 << 20
 
+# Costs count multiply-adds. A task should repay moving its data to another core, yet end soon after Ctrl-C.
+cdef double LEAST_TASK = 1e6, LARGEST_TASK = 5e8
+cdef double SMALL_SWEEP = 5e7
+
 cdef object empty = np.empty
 
 
@@ -33,13 +37,28 @@ cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False)
     job.tile = job.edge if in_registers or wide else min(job.edge, max(96, a.kernels.width))
     job.steps = ceil_div(job.b.n, job.edge)
     job.slots = job.steps // 2 + 1 if job.symmetric else ceil_div(job.a.n, job.edge)
-    job.lanes = min(job.steps, ceil_div(WAVE_TASKS, job.slots))
+    job.lanes, job.depth, job.span = min(job.steps, ceil_div(WAVE_TASKS, job.slots)), 1, 1
     return job
 
 
 cdef Memory lanes_for(const pc_sweep* job, pc_int size):
     """Zeroed copies of an accumulator, so that several steps can run at once."""
-    return allocate(size, max(1, min(job.lanes, job.steps // 4, LANE_BYTES // size)), True)
+    cdef pc_int affordable = 2 * max(1, job.steps // 8)  # clearing and adding them must stay cheap
+    return allocate(size, max(1, min(job.lanes, affordable, LANE_BYTES // size)), True)
+
+
+cdef void size_tasks(pc_sweep* job, double block_cost) noexcept:
+    """Join blocks into tasks, in the direction that keeps their output on one core."""
+    cdef double total = block_cost * job.steps * job.slots
+    cdef pc_int most = max(1, <pc_int>(LARGEST_TASK / block_cost))
+    if job.out_stride:  # a stored matrix goes by bands of rows
+        job.span = ceil_div(job.slots * job.steps, min(WAVE_TASKS // 8, 1 + <pc_int>(total / LEAST_TASK)))
+        job.span, job.lanes = min(job.span, job.slots, most), job.steps
+    elif not (job.symmetric and job.out):
+        job.lanes = min(job.lanes, 1 + <pc_int>(total / LEAST_TASK) // job.slots)
+        job.depth = min(most, ceil_div(job.steps, job.lanes))
+    elif total < SMALL_SWEEP and job.lanes > 1:  # steps share blocks, so only a whole lane can join them
+        job.span, job.depth = job.slots, ceil_div(job.steps, job.lanes)
 
 
 cdef tuple sweep(
@@ -48,13 +67,15 @@ cdef tuple sweep(
     """Run the job, at `cost` a pair, and return its three totals."""
     if out is not None:
         job.out, job.lane_bytes, job.lanes = out.at, out.stride, min(job.lanes, out.count)
-    cdef pc_int tasks = job.lanes * job.slots, index, k
+    cost *= min(job.edge, job.a.n) * min(job.edge, job.b.n)
+    size_tasks(job, cost)
+    cdef pc_int tasks = job.lanes * ceil_div(job.slots, job.span), index, k
+    cdef pc_int waves = ceil_div(job.steps, job.lanes * job.depth)
     cdef Memory totals = allocate(8 * PC_TOTALS, tasks, True)
     cdef Memory scratch = allocate(3 * job.tile * job.tile * kernels.itemsize, n_threads)
     cdef double[3] total = [0, 0, 0]
     job.totals = <double*>totals.at
-    cost *= min(job.edge, job.a.n) * min(job.edge, job.b.n)
-    run(kernels, task, job, ceil_div(job.steps, job.lanes), tasks, cost, n_threads, scratch)
+    run(kernels, task, job, waves, tasks, cost * job.depth * job.span, n_threads, scratch)
     for index in range(tasks):
         for k in range(3):
             total[k] += job.totals[index * PC_TOTALS + k]
