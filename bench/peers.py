@@ -44,6 +44,27 @@ def numpy_mmd(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
     return call
 
 
+def plain_numpy_mmd(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    """The usual in-place NumPy, with a pass of its own for each norm and sum."""
+
+    def kernel(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+        K = A @ (2 * gamma * B).T
+        K -= gamma * np.einsum("ij,ij->i", A, A)[:, None]
+        K -= gamma * np.einsum("ij,ij->i", B, B)
+        return np.exp(K, out=K)
+
+    def mean_pulls(B: np.ndarray) -> tuple[float, np.ndarray]:
+        K = kernel(X, B)
+        sums = K.sum(1)
+        return sums.sum(dtype=float) / K.size, (K @ B - sums[:, None] * X) / K.size
+
+    def call() -> tuple[float, np.ndarray]:
+        (xx, own), (xy, cross) = mean_pulls(X), mean_pulls(Y)
+        return xx + kernel(Y, Y).mean() - 2 * xy, 4 * gamma * (own - cross)
+
+    return call
+
+
 def numpy_hsic(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
     n = len(X)
 

@@ -26,7 +26,10 @@ def contenders(statistic, with_numpy):
     }
 
 
-MMD_PEERS = contenders(peers.array_mmd, peers.numpy_mmd) | {"keops": ("geomloss", peers.keops_mmd)}
+MMD_PEERS = contenders(peers.array_mmd, peers.numpy_mmd) | {
+    "plain numpy": ("numpy", peers.plain_numpy_mmd),
+    "keops": ("geomloss", peers.keops_mmd),
+}
 HSIC_PEERS = contenders(peers.array_hsic, peers.numpy_hsic)
 
 

@@ -1,0 +1,32 @@
+"""Imports run one way."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pcfast
+
+LAYERS = [
+    {"_native"},
+    {"_validation", "_threads", "_estimator", "_progress", "_extras", "config"},
+    {"kernels"},
+    {"metrics", "ranking", "_rank_solver"},
+    {"alignment", "combination"},
+    {"_black_box", "references"},
+    {"combiner"},
+    {"storage", "_encoding"},
+    {"torch", "dask", "plot", "_blocks", "_block_statistics", "__main__"},
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+
+
+def test_no_module_imports_from_a_later_layer():
+    root, edges = Path(pcfast.__file__).parent, set()
+    for path in root.rglob("*.py"):
+        parts = path.relative_to(root.parent).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                module = resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
+                edges |= {(parts[1], f"{module}.{name.name}".split(".")[1]) for name in node.names}
+    assert not {(user, used) for user, used in edges if DEPTH.get(used, 0) > DEPTH[user]}
+    assert not {("alignment", "combination"), ("combination", "alignment")} & edges
