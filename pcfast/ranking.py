@@ -30,6 +30,7 @@ from .kernels.matrices import kernel_matmul
 from .metrics import kendall_score
 
 MAX_COMPONENTS = 4096
+_WIDEST_COLUMN = 10
 _BATCH_ELEMENTS = 1 << 22
 
 
@@ -39,6 +40,8 @@ class RankSVM(BaseEstimator):
     It minimises ½‖w‖² + C · n · mean over pairs of max(0, 1 − (f(xᵢ) − f(xⱼ)))², where f(x) = w·φ(x),
     row i ranks above row j, and n counts the rows that occur in a pair. The features φ are centred and
     scaled to a mean squared length of 1, so C depends on neither the units nor the offset of X.
+    For "linear", no column may spread over 10 times as far as the columns' lower quartile: a wider one is
+    scaled down, lest its units hide the others. "rbf" takes distances as they are: standardise mixed units.
     Ratings stand for all pairs of rows that they do not tie; those pairs are never stored.
 
     Parameters
@@ -91,7 +94,7 @@ class RankSVM(BaseEstimator):
         basis = self._kernel_basis(rows, n_threads) if kernel == "rbf" else None
         features = rows if basis is None else basis.transform(rows, n_threads=n_threads)
         with blas_threads(n_threads):
-            coef, intercept = _fit_linear(features, comparisons, cost)
+            coef, intercept = _fit_linear(features, comparisons, cost, has_units=basis is None)
             coef = coef if basis is None else basis.factor @ coef
         landmarks, gamma = (None, None) if basis is None else (basis.landmarks, basis.gamma)
         state |= {"coef_": coef, "intercept_": intercept, "landmarks_": landmarks, "gamma_": gamma}
@@ -143,7 +146,9 @@ def _compared_rows(rows: Array, y: Any, pairs: Any) -> tuple[Array, ListedPairs 
     return rows[used].astype(np.float64, copy=False), ListedPairs(positions.reshape(-1, 2))
 
 
-def _fit_linear(features: Array, pairs: ListedPairs | RatedPairs, cost: float) -> tuple[Array, float]:
+def _fit_linear(
+    features: Array, pairs: ListedPairs | RatedPairs, cost: float, *, has_units: bool
+) -> tuple[Array, float]:
     """The weights and the intercept for `features`, which are overwritten."""
     origin = features[0].copy()  # taken off first, so that constant columns become exactly 0
     features -= origin
@@ -153,7 +158,16 @@ def _fit_linear(features: Array, pairs: ListedPairs | RatedPairs, cost: float) -
     if extent == 0:
         return np.zeros(features.shape[1]), 0.0
     features /= extent  # keeps the squares in range
+    excess = _excess_spread(features) if has_units else 1.0
+    features /= excess
     length = np.linalg.norm(features) / np.sqrt(len(features))
     features /= length
-    coef = minimise_rank_loss(features, pairs, cost * len(features) / pairs.count) / length / extent
+    coef = minimise_rank_loss(features, pairs, cost * len(features) / pairs.count) / length / extent / excess
     return coef, -float((origin + mean) @ coef)
+
+
+def _excess_spread(centred: Array) -> Array:
+    """How many times too wide each column is, or 1. Like columns keep their spreads, which carry meaning."""
+    spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred))
+    narrow = np.quantile(spreads[spreads > 0], 0.25, method="lower")
+    return np.maximum(spreads / (_WIDEST_COLUMN * narrow), 1)

@@ -154,3 +154,10 @@ def test_grid_search_and_pickle():
 @parametrize_with_checks([RankSVM(), RankSVM(kernel="rbf")])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_columns_in_large_units_do_not_hide_the_others():
+    X, y = problem(n=200)
+    plain = RankSVM().fit(X, y).score(X, y)
+    for units in [1, 1, 1, 1e4], [1, 1e9, 1e3, 1e6]:
+        assert RankSVM().fit(X * units, y).score(X * units, y) > plain - 0.02
