@@ -52,3 +52,10 @@ def test_batches_and_storage_do_not_change_the_result(test, monkeypatch):
     monkeypatch.setattr(permutation, "_BATCH_NUMBERS", 1)
     monkeypatch.setattr(permutation, "_STORED_ROWS", 0)
     assert test(X, Y, n_permutations=100) == pytest.approx(expected)
+
+
+def test_a_wide_kernel_does_not_turn_dependence_into_ties():
+    X, other = 1e-4 * np.random.default_rng(0).normal(size=(2, 60, 2))
+    options = {"gamma_x": 1, "gamma_y": 1, "n_permutations": 99}
+    assert pcfast.hsic_test(X, X, **options).pvalue == 0.01
+    assert 0.05 < pcfast.hsic_test(X, other, **options).pvalue < 1

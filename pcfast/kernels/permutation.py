@@ -108,7 +108,9 @@ def hsic_test(
             ]
         )
 
-    return _test(statistics, len(x), n_permutations, random_state, unbiased)
+    # Each stored matrix's rounding is multiplied by the other's entries, which a wide kernel makes tiny.
+    size = sum(max(matrix.max(), -matrix.min()) for matrix in stored) if stored else 1.0
+    return _test(statistics, len(x), n_permutations, random_state, unbiased, _TIE * min(size, 1.0))
 
 
 def _centred_matrix(kernel: Kernel, centring: Centring, n_threads: int) -> Array:
@@ -125,7 +127,12 @@ def _centred_matrix(kernel: Kernel, centring: Centring, n_threads: int) -> Array
 
 
 def _test(
-    statistics: Callable[[Array], Array], n_rows: int, n_permutations: int, random_state: Seed, unbiased: bool
+    statistics: Callable[[Array], Array],
+    n_rows: int,
+    n_permutations: int,
+    random_state: Seed,
+    unbiased: bool,
+    tie: float = _TIE,
 ) -> PermutationResult:
     count = check_count("n_permutations", n_permutations, maximum=MAX_PERMUTATIONS)
     values = np.concatenate(
@@ -133,7 +140,7 @@ def _test(
     )
     observed = float(values[0])
     return PermutationResult(
-        observed if unbiased else max(observed, 0.0), float(np.mean(values >= observed - _TIE))
+        observed if unbiased else max(observed, 0.0), float(np.mean(values >= observed - tie))
     )
 
 
