@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import kendalltau
 
-from ._validation import Array, as_pairs, as_vector, labels_of, match_labels
+from ._validation import Array, as_vector, labels_of, match_labels
 
 
 def kendall_score(y_true: ArrayLike, scores: ArrayLike) -> float:
@@ -36,13 +36,6 @@ def kendall_score(y_true: ArrayLike, scores: ArrayLike) -> float:
     # τ-b has the same whole numerator, over the geometric mean of the two counts.
     surplus = round(kendalltau(truth, predicted).statistic * math.sqrt(truth_pairs * score_pairs))
     return max(-1.0, min(1.0, surplus / truth_pairs))
-
-
-def pair_score(pairs: ArrayLike, scores: ArrayLike) -> float:
-    """`kendall_score` where the truth is a list of pairs (i, j), each saying that row i ranks above row j."""
-    predicted = as_vector("scores", scores)
-    higher, lower = predicted[as_pairs("pairs", pairs, len(predicted)).T]
-    return float(np.mean(higher > lower) - np.mean(higher < lower))
 
 
 def untied_pairs(values: Array) -> int:

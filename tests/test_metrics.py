@@ -5,7 +5,6 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from pcfast import kendall_score
-from pcfast.metrics import pair_score
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -16,7 +15,6 @@ def test_equals_the_count_over_all_pairs(rows):
     assume(len(pairs))
     expected = np.sign(scores[pairs[:, 0]] - scores[pairs[:, 1]]).mean()
     assert kendall_score(truth, scores) == expected
-    assert pair_score(pairs, scores) == pytest.approx(expected, abs=1e-15)
 
 
 def test_ties_in_the_truth_do_not_count():
