@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ._validation import Array, as_rows
+from ._validation import Array, as_floats, as_rows, labels_of, match_labels
 
 SCORING_METHODS = ("decision_function", "predict_proba", "predict")
 MAPPING_METHODS = ("transform",)
@@ -37,22 +37,41 @@ def check_black_box(name: str, box: Any, methods: Sequence[str] = SCORING_METHOD
 
 
 def call_black_box(
-    name: str, box: Any, rows: Array, columns: Any, methods: Sequence[str] = SCORING_METHODS
+    name: str,
+    box: Any,
+    rows: Array,
+    columns: Any,
+    methods: Sequence[str] = SCORING_METHODS,
+    order: Any = None,
 ) -> Array:
-    """The finite outputs of `box`, rows × columns. `columns` are the labels of the rows' columns, or None."""
+    """The finite outputs of `box`, rows × columns. `columns` are the labels of the rows' columns, or None.
+
+    An output whose columns have the labels in `order` is put in that order.
+    """
     try:
         outputs = _call(box, rows.copy(), columns, methods)  # a copy, as the box may write to its input
     except MemoryError:
         raise
     except Exception as error:
         raise BlackBoxError(f"{name} failed with {type(error).__name__}: {error}") from error
+    returned = labels_of(outputs, "columns")
     try:
-        checked = as_rows("its output", outputs)
+        if order is not None and returned is not None and set(returned) == set(order):
+            outputs = match_labels("its output", outputs, "columns", order, "the domain's X")
+        values = as_floats("its output", outputs)
+        is_squeezed = len(rows) == 1 and values.ndim < 2
+        checked = as_rows("its output", values.reshape(1, -1) if is_squeezed else values)
     except (TypeError, ValueError) as error:
         raise BlackBoxError(f"{name} cannot be used: {error}") from error
     if len(checked) != len(rows):
-        raise BlackBoxError(f"{name} returned shape {np.shape(outputs)} for {len(rows)} rows.")
+        raise BlackBoxError(f"{name} returned shape {values.shape} for {len(rows)} rows.")
     return checked.copy()  # the box may reuse its output buffer
+
+
+def classes_of(box: Any) -> list[Hashable] | None:
+    """The classes of a classifier with one output, or of its bound method."""
+    classes = getattr(getattr(box, "__self__", box), "classes_", None)
+    return classes.tolist() if isinstance(classes, np.ndarray) and classes.ndim == 1 else None
 
 
 def as_table(rows: Array, columns: Any, index: Any = None) -> Any:
@@ -72,7 +91,8 @@ def _call(box: Any, rows: Array, columns: Any, methods: Sequence[str]) -> Any:
         names = getattr(box, "feature_names_in_", None)
     if names is None:
         return function(rows)
-    return function(as_table(rows, names if columns is None else columns)[names])
+    table = as_table(rows, names if columns is None else columns)
+    return function(table if list(table.columns) == list(names) else table[names])
 
 
 def _call_module(torch: Any, module: Any, rows: Array) -> Array:

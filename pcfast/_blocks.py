@@ -13,8 +13,8 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from ._validation import Array, as_floats, as_rows
-from .kernels.bandwidth import MEDIAN_ROWS
+from ._validation import Array, as_floats, as_rows, require_finite
+from .kernels.bandwidth import MEDIAN_ROWS, median_rows
 from .kernels.inputs import Kernel
 
 # Tasks grow with the square of the blocks. Below this size they cost more to schedule than to run.
@@ -46,14 +46,6 @@ def _as_floats(block: Any, name: str) -> Array:
     return as_floats(name, block)
 
 
-def require_finite_block(name: str, block: Array, first_row: int) -> None:
-    """Refuse NaN or inf, by its row in the whole array."""
-    if not np.isfinite(block).all():
-        row, column = np.argwhere(~np.isfinite(block))[0]
-        found = "NaN" if np.isnan(block[row, column]) else "inf"
-        raise ValueError(f"{name} contains {found} in row {first_row + row} (column {column}).")
-
-
 class Blocks:
     """A finite matrix in the workers' memory, with one weight a row or none."""
 
@@ -66,7 +58,7 @@ class Blocks:
         self.edges = np.cumsum([0, *self.sizes])
         bounds = np.array(dask.compute(*map(delayed(_bounds), self.parts)))
         for index in np.flatnonzero(~np.isfinite(bounds).all((1, 2))):
-            delayed(require_finite_block)(name, self.parts[index], int(self.edges[index])).compute()
+            delayed(require_finite)(name, self.parts[index], first_row=int(self.edges[index])).compute()
         self.is_constant = bool((bounds == bounds[0, 0]).all())
 
     def split(self, vector: Array | None) -> list[Delayed | None]:
@@ -130,7 +122,7 @@ def _same_median_distance(rows: da.Array) -> Array:
 
 def _subsample(rows: da.Array) -> Array:
     if len(rows) > MEDIAN_ROWS:
-        rows = rows[np.sort(np.random.default_rng(0).choice(len(rows), MEDIAN_ROWS, replace=False))]
+        rows = rows[median_rows(len(rows))]
     return rows.compute()
 
 

@@ -107,12 +107,13 @@ def _rebuild(kind: Any, fields: dict[str, Any]) -> Any:
         estimator = kind(**options)
         vars(estimator).update(fields)
         return estimator
+    if kind is ReferenceDomain:
+        # A cache unpickles what it finds, so a file may not say where it is. `clip` is optional.
+        fields = {"clip": False} | fields | {"cache": None}
     if set(fields) != set(_field_names(kind)):
         raise ValueError(f"its {kind.__name__} has other fields than this version's")
     if issubclass(kind, tuple):
         return kind(**fields)
-    if kind is ReferenceDomain:
-        fields["cache"] = None  # a cache unpickles what it finds, so a file may not say where it is
     record = object.__new__(kind)
     for name, value in fields.items():
         object.__setattr__(record, name, value)

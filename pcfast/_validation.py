@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Hashable, Sequence
+from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -26,8 +28,10 @@ def as_floats(name: str, value: Any, *, dtype: DTypeLike | None = None) -> Array
     kind = array.dtype.kind
     if kind == "c":
         raise ValueError(f"{name} holds complex numbers. Complex data not supported.")
-    if kind not in "fiubO" or (kind == "O" and any(isinstance(x, str | bytes) for x in array.flat)):
-        held = "text" if kind in "OSUT" else f"{array.dtype} values"
+    if kind == "O":
+        _refuse_text(name, array)
+    elif kind not in "fiub":
+        held = "text" if kind in "SUT" else f"{array.dtype} values"
         raise ValueError(f"{name} must be numeric, but holds {held}.")
     if dtype is None:
         dtype = _FLOAT32 if kind == "f" and array.itemsize <= 4 else _FLOAT64
@@ -38,11 +42,22 @@ def as_floats(name: str, value: Any, *, dtype: DTypeLike | None = None) -> Array
     return array if array.flags.aligned else array.copy()
 
 
+def _refuse_text(name: str, objects: Array) -> None:
+    """NumPy would read "1.5" as a number."""
+    table = np.atleast_1d(objects)
+    for position, entry in enumerate(table.flat):
+        if isinstance(entry, str | bytes):
+            row, column = divmod(position, table.size // len(table))
+            raise ValueError(
+                f"{name} must be numeric, but holds text: {entry[:40]!r} in row {row} (column {column})."
+            )
+
+
 def _as_array(name: str, value: Any) -> Array:
     if value is None:
         raise ValueError(f"{name} is None, but an array is needed.")
-    if hasattr(value, "nnz"):
-        raise TypeError(f"{name} is sparse, and sparse input is not supported. Pass {name}.toarray().")
+    if hasattr(type(value), "nnz"):  # a DataFrame's columns are attributes too
+        raise TypeError(f"{name} is sparse, and sparse input is not supported. Use its .toarray().")
     if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
         raise ValueError(f"{name} has masked entries. Fill them or drop their rows.")
     try:
@@ -85,8 +100,8 @@ def as_vector(name: str, value: Any, *, length: int | None = None, allow_nan: bo
     return rows[:, 0]
 
 
-def require_finite(name: str, rows: Array, *, allow_nan: bool = False) -> None:
-    """Refuse a matrix that holds NaN or inf, naming the first such row."""
+def require_finite(name: str, rows: Array, *, allow_nan: bool = False, first_row: int = 0) -> None:
+    """Refuse a matrix that holds NaN or inf, naming the first such row. Rows count from `first_row`."""
     step = max(1, _SCAN_ELEMENTS // rows.shape[1])
     for start in range(0, len(rows), step):
         block = rows[start : start + step]
@@ -94,7 +109,7 @@ def require_finite(name: str, rows: Array, *, allow_nan: bool = False) -> None:
         if not good.all():
             row, column = np.argwhere(~good)[0]
             found = "NaN" if np.isnan(block[row, column]) else "inf"
-            raise ValueError(f"{name} contains {found} in row {start + row} (column {column}).")
+            raise ValueError(f"{name} contains {found} in row {first_row + start + row} (column {column}).")
 
 
 def labels_of(value: Any, axis: Literal["index", "columns"]) -> Any:
@@ -124,6 +139,38 @@ def match_labels(name: str, value: Any, axis: Literal["index", "columns"], label
         f"The {what} labels of {name} do not match those of {owner}. "
         f"Give both the same labels, or pass {name}.to_numpy() to pair {what}s by position."
     )
+
+
+def require_one_row_order(unlabelled: str, **arguments: Any) -> None:
+    """Refuse pandas objects whose rows differ, when the argument that sets their order has no labels."""
+    indexes = [(name, labels_of(value, "index")) for name, value in arguments.items()]
+    for (first, ours), (second, theirs) in pairwise(each for each in indexes if each[1] is not None):
+        if not ours.equals(theirs):
+            raise ValueError(
+                f"The row labels of {second} do not match those of {first}, and {unlabelled} has none to "
+                f"say which order it follows. Give it an index, or pass {second}.to_numpy() to pair rows by "
+                "position."
+            )
+
+
+def class_positions(y: Any, classes: Sequence[Hashable], owner: str) -> Any:
+    """One class a row as its position among `classes`, or NaN. Other numbers are left to be positions."""
+    if np.ma.is_masked(y):
+        return y  # to be refused as any masked array is
+    names, positions = np.asarray(y, dtype=object), {name: place for place, name in enumerate(classes)}
+    if not names.ndim or names.size != len(names) or len(positions) < len(classes):
+        return y
+    names = names.ravel()
+    pandas = sys.modules.get("pandas")  # whoever has its NA has imported it
+    missing = pandas.isna(names) if pandas else [name is None or name != name for name in names]
+    found = np.full(len(names), np.nan)
+    for row in np.flatnonzero(np.logical_not(missing)):
+        if not isinstance(names[row], Hashable) or names[row] not in positions:
+            if isinstance(names[row], str):
+                raise ValueError(f"y holds {names[row]!r} in row {row}, which is not {owner}.")
+            return y
+        found[row] = positions[names[row]]
+    return found
 
 
 def check_number(name: str, value: Any, *, allow_zero: bool = False) -> float:

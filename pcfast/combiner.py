@@ -11,10 +11,19 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import gen_batches
 
-from ._black_box import as_table, call_black_box, check_black_box
+from ._black_box import as_table, call_black_box, check_black_box, classes_of
 from ._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
 from ._progress import progress
-from ._validation import Array, Seed, as_generator, as_rows, labels_of, match_labels
+from ._validation import (
+    Array,
+    Seed,
+    as_generator,
+    as_rows,
+    class_positions,
+    labels_of,
+    match_labels,
+    require_one_row_order,
+)
 from .alignment.chart import ChartMap
 from .combination.api import check_request, combine
 from .combination.inputs import check_labels, column_labels
@@ -39,7 +48,7 @@ class PredictorCombiner(BaseEstimator):
     domains : list of ReferenceDomain
     predictor : optional
         The initial model, as a black box on X. It supplies `scores` wherever they are not passed, which
-        is what `GridSearchCV` and the like need.
+        is what `GridSearchCV` and the like need. If it is a classifier, `y` may hold its `classes_`.
     method, settings, task
         As in `combine`.
     random_state : int, Generator or None
@@ -109,11 +118,12 @@ class PredictorCombiner(BaseEstimator):
         given = _in_row_order(X, len(rows), scores=scores, references=references, y=y, trained_on=trained_on)
         scores = _initial_scores(self.predictor, given["scores"], rows, state)
         references = given["references"]
+        task = self.task if task is None else task
         request: dict[str, Any] = {
-            "y": given["y"],
+            "y": _by_predictor_classes(given["y"], self.predictor, scores, task == "classification"),
             "pairs": pairs,
             "trained_on": given["trained_on"],
-            "task": self.task if task is None else task,
+            "task": task,
             "method": self.method,
             "settings": self.settings,
             "n_jobs": self.n_jobs,
@@ -173,12 +183,15 @@ class PredictorCombiner(BaseEstimator):
 
     def score(self, X: Any, y: Any, *, scores: Any = None, references: Any = None) -> float:
         """`kendall_score` on the labelled rows, averaged over the targets; for classes, the accuracy."""
+        if y is None:
+            raise ValueError("score needs labels, but y is None.")
         improved = self.predict(X, scores=scores, references=references)
         improved = improved.reshape(len(improved), -1)
         y = _in_row_order(X, len(improved), scores=scores, y=y)["y"]
         by_class = self.result_.metric == "accuracy" or (improved.shape[1] > 1 and np.ndim(y) == 1)
         names = self.result_.model.columns[0]
         like_scores = improved if names is None else as_table(improved, list(names), labels_of(y, "index"))
+        y = _by_predictor_classes(y, self.predictor_, like_scores, by_class)
         task = "classification" if by_class else "ranking"
         labels = check_labels(like_scores, improved, y, None, None, task)
         if by_class:
@@ -206,7 +219,7 @@ class PredictorCombiner(BaseEstimator):
         for label, candidates in charts.items():
             for name, chart in candidates.items():
                 if spares and is_unfitted_chart(chart):
-                    candidates[name] = spares.get((digest, _recipe(chart)), chart)
+                    candidates[name] = spares.get((digest, label, name, _recipe(chart)), chart)
                 if is_unfitted_chart(candidates[name]):
                     unfitted.append((label, name))
         jobs = [joblib.delayed(charts[label][name].fit)(X) for label, name in unfitted]
@@ -218,9 +231,9 @@ class PredictorCombiner(BaseEstimator):
     def _keep_for_retry(self, charts: Charts, X: Any) -> None:
         digest = self._digest(X)
         self._spare_charts = {
-            (digest, _recipe(chart)): chart
-            for candidates in charts.values()
-            for chart in candidates.values()
+            (digest, label, name, _recipe(chart)): chart
+            for label, candidates in charts.items()
+            for name, chart in candidates.items()
             if isinstance(chart, ChartMap)
         }
 
@@ -278,11 +291,13 @@ def _columns_of(state: dict[str, Any]) -> Any:
 
 
 def _in_row_order(X: Any, n_rows: int, **arguments: Any) -> dict[str, Any]:
-    """The arguments, each with X's rows in X's order. If X has no labels, the first that has decides."""
+    """The arguments, each with X's rows in X's order. If X has no labels, those of `scores` decide."""
     owner, index = "X", labels_of(X, "index")
+    if index is None:
+        owner, index = "scores", labels_of(arguments["scores"], "index")
+    if index is None:
+        require_one_row_order("X", **arguments)
     for name, value in arguments.items():
-        if index is None:
-            owner, index = name, labels_of(value, "index")
         n_given = len(value) if isinstance(value, list | tuple) else (*getattr(value, "shape", ()), n_rows)[0]
         if n_given != n_rows:
             hint = " Put NaN where a row has no label." if name == "y" else ""
@@ -302,6 +317,16 @@ def _initial_scores(predictor: Any, scores: Any, rows: Array, state: dict[str, A
         [call_black_box("predictor", predictor, rows[each], _columns_of(state)) for each in batches]
     )
     return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+
+def _by_predictor_classes(y: Any, predictor: Any, scores: Any, by_class: bool) -> Any:
+    """A classifier's own classes in y, as the positions of their score columns."""
+    classes = classes_of(predictor)
+    if y is None or classes is None or labels_of(scores, "columns") is not None:
+        return y
+    width = as_rows("scores", scores).shape[1]
+    is_binary = width == 1 and len(classes) == 2 and (by_class or isinstance(classes[0], str))
+    return class_positions(y, classes, "a class of predictor") if is_binary or width == len(classes) else y
 
 
 def _own_outputs(references: Any) -> Outputs:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ._extras import needs_extra
 from ._threads import resolve_threads
-from ._validation import Array, check_flag, check_number
+from ._validation import Array, check_flag, check_number, require_finite
 from .kernels.bandwidth import Gamma
 from .kernels.centring import Centring
 from .kernels.inputs import as_length_scale, as_weights
@@ -24,7 +24,7 @@ with needs_extra("dask"):
     import dask.array as da
 
     from ._block_statistics import BlockKernel, BlockPair, mmd_graph
-    from ._blocks import Blocks, as_matrix, block_sizes, require_finite_block, settle_gammas
+    from ._blocks import Blocks, as_matrix, block_sizes, settle_gammas
 
 __all__ = ["hsic", "hsic_and_grad", "mmd2", "mmd2_and_grad", "resolve_gamma", "transform"]
 
@@ -130,7 +130,7 @@ def transform(fitted: Any, X: Any, *, n_threads: int | None = 1) -> da.Array:
 
 
 def _transform_block(block: Array, model: Any, block_info: Any = None) -> Array:
-    require_finite_block("X", block, block_info[0]["array-location"][0][0])
+    require_finite("X", block, first_row=block_info[0]["array-location"][0][0])
     return np.asarray(model.transform(block))
 
 

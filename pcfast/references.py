@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import joblib
@@ -46,6 +46,9 @@ class ReferenceDomain:
         Replaces those candidates: "identity", "moments", "learnt", a ChartMap (an unfitted one is copied
         and fitted, with this X as its reference), any fitted transformer or callable from the target's
         rows to this domain's, or a dict of such candidates by name.
+    clip : bool
+        Keep each column of the mapped rows within the sample's range, for predictors that cannot take
+        other values, such as a negative count.
     batch_size : int, or a dict by predictor name
         The most rows in one call. The default is 1024.
     cache : a folder or a joblib.Memory, optional
@@ -59,6 +62,7 @@ class ReferenceDomain:
     name: Hashable = None
     same_space: bool | None = None
     chart: Any = None
+    clip: bool = False
     batch_size: int | Mapping[Hashable, int] = BATCH_SIZE
     cache: str | os.PathLike[str] | joblib.Memory | None = None
 
@@ -73,6 +77,7 @@ class ReferenceDomain:
             raise TypeError(f"name must be hashable, such as a string, got {self.name!r}.")
         if self.same_space is not None:
             check_flag("same_space", self.same_space)
+        check_flag("clip", self.clip)
         if self.chart is not None and not self.given_charts():
             raise ValueError("chart is an empty dict, but a domain needs at least one.")
         for chart in self.given_charts().values():
@@ -135,18 +140,42 @@ class ReferenceDomain:
                 where = f"of domain {label!r}" + (f" (under chart {chart_name!r})" if len(charts) > 1 else "")
                 for start in range(0, len(rows), step):
                     title = f"Chart {chart_name!r} of domain {label!r}"
-                    mapped = _map_rows(title, chart, rows[start : start + step], columns, width)
+                    mapped = self._map_rows(title, chart, rows[start : start + step], columns)
                     for name, size in sizes.items():
-                        title, batches = (
-                            f"Reference {name!r} {where}",
-                            outputs.setdefault((chart_name, name), []),
-                        )
+                        title = f"Reference {name!r} {where}"
+                        batches = outputs.setdefault((chart_name, name), [])
                         for first in range(0, len(mapped), size):
                             batch = mapped[first : first + size]
-                            batches.append(call(title, self.predictors[name], batch, own_columns))
+                            try:
+                                batches.append(call(title, self.predictors[name], batch, own_columns))
+                            except BlackBoxError as error:
+                                self._note_signs(error, batch)
+                                raise
                             check_width(title, batches[-1], batches[0].shape[1])
                             bar.update(len(batch))
         return {key: np.vstack(outputs.pop(key)) for key in list(outputs)}
+
+    def _map_rows(self, title: str, chart: Any, rows: Array, columns: Any) -> Array:
+        mapped = call_black_box(title, chart, rows, columns, MAPPING_METHODS, labels_of(self.X, "columns"))
+        if mapped.shape[1] != self._width():
+            raise BlackBoxError(
+                f"{title} returned {mapped.shape[1]} column(s), but the domain's X has {self._width()}."
+            )
+        return np.clip(mapped, *self._range) if self.clip else mapped
+
+    def _note_signs(self, error: BlackBoxError, batch: Array) -> None:
+        """Point to the likeliest cause of a failure that is not the predictor's own."""
+        columns = np.flatnonzero((self._range[0] >= 0) & (batch.min(axis=0) < 0))
+        if len(columns):
+            error.add_note(
+                f"Mapped rows are negative in column {columns[0]}, where the domain's X never is. "
+                "If that is the cause, pass clip=True to the ReferenceDomain."
+            )
+
+    @cached_property
+    def _range(self) -> tuple[Array, Array]:
+        sample = as_rows("X", self.X)
+        return sample.min(axis=0), sample.max(axis=0)
 
     def _width(self) -> int:
         return (*np.shape(self.X), 1)[1]
@@ -192,10 +221,3 @@ def check_width(title: str, outputs: Array, expected: int) -> None:
 
 def _cached_call(sample: str, name: str, box: Any, rows: Array, columns: Any) -> Array:
     return call_black_box(name, box, rows, columns)
-
-
-def _map_rows(title: str, chart: Any, rows: Array, columns: Any, width: int) -> Array:
-    mapped = call_black_box(title, chart, rows, columns, MAPPING_METHODS)
-    if mapped.shape[1] != width:
-        raise BlackBoxError(f"{title} returned {mapped.shape[1]} column(s), but the domain's X has {width}.")
-    return mapped

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._black_box import Absent, check_black_box
 from ._encoding import Encoder, decode
-from ._validation import Array
+from ._validation import Array, labels_of
 from .alignment.chart import ChartMap
 from .combination.result import CombinationResult
 from .combiner import PredictorCombiner
@@ -61,6 +61,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     temporary = target.with_name(f".pcfast-{uuid.uuid4().hex}.tmp")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
+    if target.exists() and not target.is_file():  # a rename would replace a pipe or a device
+        kind = IsADirectoryError if target.is_dir() else OSError
+        raise kind(f"Cannot save to {path}: it exists and is not a regular file.")
     try:
         with open(temporary, "xb") as file:
             np.savez(file, pcfast_version=VERSION, manifest=manifest, **arrays)
@@ -161,4 +164,12 @@ def _with_black_boxes(label: Hashable, saved: ReferenceDomain, given: Any) -> Re
             f"Domain {label!r} has predictors {list(predictors)}, not the saved {list(saved.predictors)}."
         )
     in_saved_order = {name: predictors[name] for name in saved.predictors}
-    return replace(given if is_domain else saved, name=saved.name, predictors=in_saved_order)
+    if not is_domain:
+        return replace(saved, predictors=in_saved_order)
+    ours, theirs = labels_of(saved.X, "columns"), labels_of(given.X, "columns")
+    if ours is not None and theirs is not None and ours.tolist() != theirs.tolist():
+        raise ValueError(
+            f"Domain {label!r} has other columns than the saved one, or has them in another order."
+        )
+    # The sample and `clip` decide what the predictors are given, so they stay as in the fit.
+    return replace(given, X=saved.X, clip=saved.clip, name=saved.name, predictors=in_saved_order)

@@ -202,3 +202,33 @@ def test_the_demonstration_improves_held_out_rows():
 @parametrize_with_checks([PredictorCombiner([domain()], predictor=first_column)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("classes", [[1, 2, 3], ["high", "low", "middle"], ["no", "yes"]])
+def test_y_may_hold_the_classes_of_the_predictor(classes):
+    positions = np.digitize(TRUTH, [0, 1][: len(classes) - 1])
+    names = np.array(classes)[positions]
+    classifier = LogisticRegression().fit(X, names)
+    by_name = PredictorCombiner(predictor=classifier).fit(X, np.where(np.isnan(Y), None, names))
+    by_position = clone(by_name).fit(X, np.where(np.isnan(Y), np.nan, positions))
+    np.testing.assert_array_equal(by_name.result_.scores, by_position.result_.scores)
+    assert by_name.score(X, names) == by_position.score(X, positions) > 0.7
+
+
+def test_rows_that_disagree_are_refused_if_neither_x_nor_the_scores_have_labels():
+    with pytest.raises(ValueError, match="row labels of y do not match those of references"):
+        PredictorCombiner().fit(X, pd.Series(Y)[::-1], scores=SCORES, references=pd.DataFrame(X))
+
+
+@pytest.mark.parametrize("columns", [list("aabb"), ["nnz", "mask", "size", "rank"]])
+def test_any_column_names_serve(columns):
+    model = PredictorCombiner([ReferenceDomain(OTHER, first_column, chart=QUICK)])
+    found = model.fit_predict(pd.DataFrame(X, columns=columns), Y, scores=SCORES)
+    np.testing.assert_array_equal(found, model.fit_predict(X, Y, scores=SCORES))
+
+
+def test_errors_say_where_text_is_and_that_labels_are_missing():
+    with pytest.raises(ValueError, match=r"X must be numeric, but holds text: 'Oslo' in row 0 \(column 4\)"):
+        PredictorCombiner().fit(pd.DataFrame(X).assign(city="Oslo"), Y, scores=SCORES)
+    with pytest.raises(ValueError, match="y is None"):
+        PredictorCombiner().fit(X, Y, scores=SCORES).score(X, None, scores=SCORES)

@@ -202,3 +202,42 @@ def test_a_retry_after_a_service_fails_repeats_neither_charts_nor_calls(service,
 def test_domains_with_the_same_names_do_not_share_cached_outputs(tmp_path):
     outputs(np.sin, cache=tmp_path)
     np.testing.assert_array_equal(outputs(np.cos, OTHER + 1, cache=str(tmp_path))[0], np.cos(OTHER))
+
+
+@pytest.mark.parametrize("columns", [slice(1), slice(2)])
+def test_a_batch_of_one_row_may_come_back_squeezed(columns):
+    (found,) = outputs(lambda rows: rows[:, columns].squeeze(), batch_size=len(OTHER) - 1)
+    np.testing.assert_array_equal(found, OTHER[:, columns])
+
+
+def test_the_columns_of_a_given_chart_are_matched_to_the_sample():
+    sample, seen = pd.DataFrame(OTHER, columns=list("abc")), []
+
+    def backwards(rows):
+        return pd.DataFrame(rows[:, :3], columns=list("cba"))
+
+    fit(ReferenceDomain(sample, lambda rows: seen.append(rows) or rows, chart=backwards))
+    np.testing.assert_array_equal(seen[0], X[:, 2::-1])
+
+
+def test_clip_serves_a_predictor_of_positive_values():
+    sample, seen = np.exp(X), []
+
+    def logarithm(rows):
+        seen.append(rows)
+        return np.log(np.where(rows > 0, rows, np.nan))
+
+    with pytest.raises(BlackBoxError) as failure:
+        fit(ReferenceDomain(sample, logarithm))
+    assert "clip=True" in failure.value.__notes__[0]
+    fit(ReferenceDomain(sample, logarithm, clip=True))
+    np.testing.assert_array_equal(seen[1], np.clip(X, sample.min(axis=0), sample.max(axis=0)))
+
+
+def test_a_retry_keeps_charts_apart_that_differ_only_in_their_seed():
+    charts = {seed: ChartMap(None, max_iter=1, random_state=seed) for seed in (0, 1)}
+    model = PredictorCombiner()
+    with pytest.raises(BlackBoxError):
+        fit(ReferenceDomain(OTHER, lambda rows: None, chart=charts), model=model)
+    fit(ReferenceDomain(OTHER, np.sin, chart=charts), model=model)
+    assert [chart.random_state for chart in model.charts_[0].values()] == [0, 1]

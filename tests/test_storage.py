@@ -163,3 +163,21 @@ def test_a_version_1_file_still_predicts_the_same():
     model = load(folder / "combiner_v1.npz", {"squares": {"all": np.square}})
     with np.load(folder / "combiner_v1_expected.npz") as saved:
         np.testing.assert_allclose(model.predict(saved["X"]), saved["improved"], atol=1e-4)
+
+
+def test_a_loaded_combiner_feeds_its_predictors_as_the_fit_did(path):
+    sample = pd.DataFrame(OTHER, columns=list("abc"))
+    model = PredictorCombiner([ReferenceDomain(sample, np.sin, clip=True)]).fit(X, Y, scores=X[:, 0])
+    save(model, path)
+    domain = load(path, [ReferenceDomain(sample[:2], np.sin)]).domains_[0]
+    assert (domain.clip, domain.X.equals(sample)) == (True, True)
+    with pytest.raises(ValueError, match="Domain 0 has other columns"):
+        load(path, [ReferenceDomain(sample[list("cba")], np.sin)])
+
+
+@pytest.mark.parametrize("make", [os.mkdir, getattr(os, "mkfifo", os.mkdir)])
+def test_only_a_regular_file_is_replaced(make, path):
+    make(path.parent / "other")
+    with pytest.raises(OSError, match="other: it exists and is not a regular file"):
+        save(load(path), path.parent / "other")
+    assert not (path.parent / "other").is_file()

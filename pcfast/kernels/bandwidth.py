@@ -89,10 +89,15 @@ def _median_distance(samples: list[Array], spread: _native.Spread, n_threads: in
     return float(np.sqrt(np.multiply(middle, -math.log(2) / gamma)).mean())
 
 
+def median_rows(n_rows: int) -> Array:
+    """The positions that the median rule reads among more than `MEDIAN_ROWS` rows."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, MEDIAN_ROWS, replace=False))
+
+
 def _subsample(samples: list[Array]) -> Array:
     ends = np.cumsum([len(rows) for rows in samples])
     if ends[-1] > MEDIAN_ROWS:
-        chosen = np.sort(np.random.default_rng(0).choice(ends[-1], MEDIAN_ROWS, replace=False))
+        chosen = median_rows(ends[-1])
         parts = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
         samples = [rows[part - end] for rows, part, end in zip(samples, parts, ends, strict=True)]
     return np.vstack(samples, dtype=np.float64)
