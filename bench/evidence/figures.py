@@ -69,7 +69,7 @@ def gains(results: Results) -> Figure:
             spread = {"yerr": 2 * values.std(axis=0, ddof=1), "error_kw": {"linewidth": 0.6}}
             ax.bar(x, values.mean(axis=0), width, label=label, color=COLOURS[label], **spread)
         ax.axhline(0, color="black", linewidth=0.6)
-        ax.set_xticks(range(len(names)), names, fontsize=8)
+        ax.set_xticks(range(len(names)), names, fontsize=8, rotation=15)
         ax.set(title=TITLES[name], ylabel="gain in τ × 100")
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside lower center", ncols=len(COLOURS), frameon=False
