@@ -117,6 +117,12 @@ def labels_of(value: Any, axis: Literal["index", "columns"]) -> Any:
     return getattr(value, axis, None) if hasattr(value, "iloc") else None
 
 
+def column_labels(value: Any) -> tuple[Hashable, ...] | None:
+    """A DataFrame's column labels as plain Python values, else None."""
+    columns = labels_of(value, "columns")
+    return None if columns is None else tuple(columns.tolist())
+
+
 def match_labels(name: str, value: Any, axis: Literal["index", "columns"], labels: Any, owner: str) -> Any:
     """`value` with its rows or columns in the order of `labels`, which belong to the argument `owner`.
 

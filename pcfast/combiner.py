@@ -20,13 +20,14 @@ from ._validation import (
     as_generator,
     as_rows,
     class_positions,
+    column_labels,
     labels_of,
     match_labels,
     require_one_row_order,
 )
 from .alignment.chart import ChartMap
 from .combination.api import check_request, combine
-from .combination.inputs import check_labels, column_labels
+from .combination.inputs import check_labels
 from .combination.result import CombinationResult
 from .metrics import kendall_score
 from .references import BATCH_SIZE, ReferenceDomain, check_width, is_unfitted_chart

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_diabetes, load_digits, make_friedman1
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 
 from pcfast import combine, kendall_score
@@ -232,3 +232,28 @@ def test_rare_scores_outside_the_pool_are_kept(monkeypatch):
     scores[[1000, 2000]] = 1, 2
     result = combine(scores, y=visible(np.arange(5000) % 2, slice(40)))
     assert result.scores[2000] > result.scores[1000] > result.scores[3000]
+
+
+def test_a_few_positives_among_many_labels_do_no_harm():
+    gains = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(900, 6))
+        chance = 1 / (1 + np.exp(4.5 - 1.5 * X[:, 0]))
+        y = visible(1.0 * (rng.random(900) < chance), slice(150))
+        y[0] = 1
+        scores = chance * rng.lognormal(0, 0.7, 900)
+        gains.append(gain(chance, scores, combine(scores, y=y, X=X).scores))
+    assert np.mean(gains) > -0.002
+
+
+def test_unmarked_training_labels_do_not_make_class_scores_overconfident():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 6))
+    classes = np.digitize(X[:, 0] + X[:, 1] + rng.normal(size=700), [-1, 0, 1])
+    forest = RandomForestClassifier(20, min_samples_leaf=3, random_state=0).fit(X[:200], classes[:200])
+    chances = forest.predict_proba(X)
+    assert forest.score(X[:200], classes[:200]) < 1
+    improved = combine(chances, y=visible(classes, slice(200)), X=X).scores
+    before, after = (((each - np.eye(4)[classes])[200:] ** 2).mean() for each in (chances, improved))
+    assert after <= 1.01 * before

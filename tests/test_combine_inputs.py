@@ -161,3 +161,23 @@ def test_predict_needs_the_inputs_of_the_fit(plain):
         plain.predict(SCORES, REFERENCES)
     with pytest.raises(ValueError, match="references has 2 column"):
         plain.predict(SCORES, REFERENCES[:, :2], X)
+
+
+def test_plain_scores_cannot_settle_rows_that_disagree(plain):
+    table, backwards = pd.DataFrame(X), pd.DataFrame(REFERENCES)[::-1]
+    with pytest.raises(ValueError, match="row labels of y do not match those of X, and scores has none"):
+        combine(SCORES, y=pd.Series(Y)[::-1], X=table)
+    with pytest.raises(ValueError, match="row labels of references do not match those of X"):
+        plain.predict(SCORES, backwards, table)
+    assert_allclose(combine(SCORES, pd.DataFrame(REFERENCES), y=pd.Series(Y), X=table).scores, plain.scores)
+
+
+def test_a_column_of_classes_is_matched_by_name():
+    logits = np.column_stack([SCORES - 10, 10 - SCORES])
+    by_name = combine(pd.DataFrame(logits, columns=[1, 0]), y=pd.DataFrame(CLASSES))
+    assert_allclose(by_name.scores, combine(logits, y=1 - CLASSES).scores)
+
+
+def test_tiny_float32_columns_keep_their_meaning(plain):
+    tiny = [(1e-39 * each).astype(np.float32) for each in (REFERENCES, X)]
+    assert_allclose(combine(SCORES, tiny[0], y=Y, X=tiny[1]).scores, plain.scores, atol=0.01)

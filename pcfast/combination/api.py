@@ -11,10 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._threads import resolve_threads
-from .._validation import Array, Seed, as_generator, as_rows, check_choice, check_count
+from .._validation import (
+    Array,
+    Seed,
+    as_generator,
+    as_rows,
+    check_choice,
+    check_count,
+    column_labels,
+    labels_of,
+    require_one_row_order,
+)
 from .auto import fit_auto
 from .columnwise import FITS, ColumnwiseModel, check_settings, fit_columnwise
-from .inputs import TASKS, check_groups, check_labels, check_rows, check_tags, column_labels, is_one_column
+from .inputs import TASKS, check_groups, check_labels, check_rows, check_tags, is_one_column
 from .labels import Labels
 from .model import AutoModel
 from .result import CombinationModel, CombinationResult
@@ -84,6 +94,8 @@ def combine(
         n_jobs=n_jobs,
     )
     rng, n_threads = as_generator(random_state), resolve_threads(n_threads)
+    if labels_of(scores, "index") is None:
+        require_one_row_order("scores", X=X, references=references, y=y, trained_on=trained_on)
     X = X if method == "auto" else None
     rows = check_rows(scores, references, X)
     n_scores, n_references, _ = rows.widths

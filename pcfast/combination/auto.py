@@ -12,7 +12,7 @@ from .._threads import blas_threads
 from .._validation import Array
 from ..kernels.features import NystroemBasis
 from .calibration import Calibration, unchanged
-from .class_target import ClassTarget
+from .class_target import ClassTarget, seem_memorised
 from .encoding import Encoder, Rows
 from .experts import Expert, Outcome
 from .heads import ClassHead
@@ -166,8 +166,8 @@ def _pose(
     pool_scores = scores[: shared.n_pool]
     if task == "classification":
         by_class = ClassHead.for_scores(scores)
-        # Labels that the scores never miss can show no gain, only breed overconfidence.
-        if not can_judge or (by_class.initial(scores[fresh]).argmax(axis=1) == labels.fresh().values).all():
+        unlabelled = np.delete(pool_scores, labels.rows[labels.rows < shared.n_pool], axis=0)
+        if not can_judge or seem_memorised(by_class, scores[fresh], labels.fresh().values, unlabelled):
             return Outcome(by_class, {}, np.zeros(by_class.n_sums))
         n_checked = min(len(fresh), MAX_CHECKED, _MAX_CHECKED_CELLS // by_class.n_sums)
         return ClassTarget(by_class, labels.values.astype(np.intp), scores[fresh], pool_scores, n_checked)

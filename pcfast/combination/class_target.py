@@ -14,6 +14,22 @@ from .stacking import stack_logits
 
 # Shares of the initial and the corrected probabilities. The first changes nothing.
 _MIXES = np.array([(4 - share, share) for share in range(5)]) / 4
+_FAMILIAR_Z = 3.0
+
+
+def seem_memorised(head: ClassHead, scores: Array, classes: Array, unlabelled_scores: Array) -> bool:
+    """Whether the scores miss no label, or are clearly surer of the labelled rows than of the others.
+
+    Such labels can show no gain, only breed overconfidence.
+    """
+    chances = head.initial(scores)
+    if (chances.argmax(axis=1) == classes).all():
+        return True
+    if len(unlabelled_scores) < 2:
+        return False
+    ours, others = chances.max(axis=1), head.initial(unlabelled_scores).max(axis=1)
+    error = np.r_[ours, others].std() * np.sqrt(1 / len(ours) + 1 / len(others))
+    return bool(ours.mean() - others.mean() > _FAMILIAR_Z * error + 1e-9)
 
 
 class ClassTarget:

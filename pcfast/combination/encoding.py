@@ -64,7 +64,8 @@ class Scaler:
     def __call__(self, values: Array) -> Array:
         scaled = np.clip(values, self.low, self.high)
         scaled -= self.mean
-        scaled *= self.factor.astype(scaled.dtype)
+        fits = self.factor.max(initial=0) < np.finfo(scaled.dtype).max  # not for tiny float32 columns
+        scaled *= self.factor.astype(scaled.dtype) if fits else self.factor
         return scaled
 
 

@@ -13,6 +13,7 @@ from .smoothing import folds_of
 # With few labels the standard error is itself unreliable, so both guards tighten as the labels get fewer.
 _TOLL_ROWS = 15  # a change must clear _TOLL_ROWS / labels standard errors
 _TRUSTED_ROWS = 80  # below this, only a part of any change is made
+_RARE_WORTH = 4  # a mean of k rare rows against many has the error of 4k rows in two equal halves
 N_RESAMPLES = 64
 _MAX_PAIRS = 100_000
 
@@ -80,21 +81,32 @@ def standard_error(gains: Array, rows_per_term: int) -> Array:
     return rows_per_term * gains.std(axis=-1, ddof=1) / np.sqrt(gains.shape[-1])
 
 
-def weigh_candidates(gains: Array, rows_per_term: int, rng: np.random.Generator) -> Array:
+def worth_of(values: Array) -> int:
+    """How many labels these count as. If most are equal, the order rests on the few others."""
+    n_others = len(values) - int(np.unique(values, return_counts=True)[1].max())
+    return min(len(values), _RARE_WORTH * n_others)
+
+
+def weigh_candidates(
+    gains: Array, rows_per_term: int, rng: np.random.Generator, worth: int | None = None
+) -> Array:
     """A weight for each candidate, given its gain on each row over candidate 0, which changes nothing.
 
     The weight is the chance, under a Bayesian bootstrap of the rows, that the candidate is best after paying
     a toll for its uncertainty. Row 0 of the result uses all rows; row 1 + k leaves out fold k.
+    `worth` is how many labels the rows count as, by default one each.
     """
     n_candidates, n_rows = gains.shape
+    worth = n_rows if worth is None else max(worth, 1)
     resamples = rng.exponential(size=(n_rows, N_RESAMPLES))
-    toll = _TOLL_ROWS / n_rows * standard_error(gains, rows_per_term)[:, None]
+    toll = _TOLL_ROWS / worth * standard_error(gains, rows_per_term)[:, None]
     sums, masses = gains @ resamples, resamples.sum(axis=0)
     weights = []
     for fold in [slice(0), *folds_of(n_rows)]:
         means = (sums - gains[:, fold] @ resamples[fold]) / (masses - resamples[fold].sum(axis=0))
         weights.append(np.bincount((means - toll).argmax(axis=0), minlength=n_candidates) / N_RESAMPLES)
-    trust = min(1, n_rows / _TRUSTED_ROWS)
+    # Skewed scores are packed so closely that a small part of a change reorders them, hence the square.
+    trust = min(1, n_rows / _TRUSTED_ROWS) * min(1, worth / min(n_rows, _TRUSTED_ROWS)) ** 2
     return trust * np.array(weights) + (1 - trust) * np.eye(n_candidates)[0]
 
 

@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import Array, as_floats, as_pairs, as_rows, labels_of, match_labels, require_finite
+from .._validation import (
+    Array,
+    as_floats,
+    as_pairs,
+    as_rows,
+    class_positions,
+    column_labels,
+    labels_of,
+    match_labels,
+    require_finite,
+    require_one_row_order,
+)
 from .encoding import Rows
 from .labels import Labels
 
@@ -27,6 +38,8 @@ def _require_rows(name: str, array: Array, n_rows: int) -> None:
 def check_rows(scores: Any, references: Any, X: Any) -> Rows:
     """The three inputs as matrices, with pandas rows in the order of `scores`."""
     initial = as_rows("scores", scores, dtype=np.float64)
+    if labels_of(scores, "index") is None:
+        require_one_row_order("scores", X=X, references=references)
     others = []
     for name, value in (("references", references), ("X", X)):
         array = (
@@ -44,12 +57,6 @@ def check_rows(scores: Any, references: Any, X: Any) -> Rows:
             f"got {initial.shape[1]:,} and {others[0].shape[1]:,}. Pass wide features as X."
         )
     return Rows(initial, *others)
-
-
-def column_labels(value: Any) -> tuple[Hashable, ...] | None:
-    """A DataFrame's column labels as plain Python values, else None."""
-    columns = labels_of(value, "columns")
-    return None if columns is None else tuple(columns.tolist())
 
 
 def is_one_column(y: Any) -> bool:
@@ -101,7 +108,8 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
 
     y = _row_matched("y", y, scores)
     if task == "classification":
-        y = _class_positions(y, labels_of(scores, "columns") if initial.shape[1] > 1 else None)
+        if initial.shape[1] > 1 and (classes := column_labels(scores)):
+            y = class_positions(y, classes, "a column of scores")
     elif n_targets > 1:
         y = match_labels("y", y, "columns", labels_of(scores, "columns"), "scores")
     values = as_rows("y", y, dtype=np.float64, finite=False)
@@ -127,24 +135,6 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
                 "For several targets, give y a column for each."
             )
     return labels
-
-
-def _class_positions(y: Any, classes: Any) -> Any:
-    """Labels that name columns of the class scores, as the positions of those columns."""
-    if classes is None or not classes.is_unique or np.ndim(y) != 1:
-        return y
-    import pandas as pd  # already loaded, as `classes` is one of its objects
-
-    names = np.asarray(y, dtype=object)
-    positions, missing = classes.astype(object).get_indexer(names), pd.isna(names)
-    unknown = np.flatnonzero((positions < 0) & ~missing)
-    if not len(unknown):
-        return np.where(missing, np.nan, positions)
-    if isinstance(names[unknown[0]], str):
-        raise ValueError(
-            f"y holds {names[unknown[0]]!r} in row {unknown[0]}, which is not a column of scores."
-        )
-    return y
 
 
 def _check_trained(scores: Any, trained_on: Any, n_rows: int, n_targets: int) -> Array:

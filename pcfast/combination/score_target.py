@@ -9,7 +9,7 @@ import numpy as np
 from .._validation import Array
 from .calibration import Calibration
 from .encoding import fences
-from .evidence import PairJudge, blend, weigh_candidates
+from .evidence import PairJudge, blend, weigh_candidates, worth_of
 from .experts import Expert, Outcome, weighted_sum, without_references
 from .heads import Levels, ScoreHead, assign_levels
 from .smoothing import Regression
@@ -135,7 +135,8 @@ class ScoreTarget:
         if self.minds_error:  # the order alone would not notice a larger error
             errors = (candidates - self.values[:n]) ** 2
             merit -= _ERROR_WEIGHT * max(1 - merit[0].mean(), 0.02) * errors / (errors[0].mean() + 1e-12)
-        mix = weigh_candidates(merit - merit[0], 2, np.random.default_rng(seed)) @ _MIXES
+        worth = worth_of(self.values[:n]) if self.has_scale else n
+        mix = weigh_candidates(merit - merit[0], 2, np.random.default_rng(seed), worth) @ _MIXES
 
         head = replace(
             self.calibration.head,
