@@ -163,16 +163,17 @@ static void multiply(pc_int m, pc_int n, pc_int depth, real factor, strided a, p
 #endif
 }
 
-/* out (columns x rows) = in (rows x columns) transposed. Both counts are multiples of LANES. */
-static void transpose_tile(paneled out, paneled in, pc_int rows, pc_int columns) {
+/* out (columns x rows) = in (rows x columns) transposed, both in panels. The counts are multiples of LANES.
+ */
+APART void transpose_tile(paneled out, paneled in, pc_int rows, pc_int columns) {
     for (pc_int c = 0; c < columns; c += LANES)
         for (pc_int r = 0; r < rows; r += LANES) {
             vec block[LANES];
             const real *from = entry(in, r, c);
             real *to = entry(out, c, r);
-            UNROLLED(int i = 0; i < LANES; i++) block[i] = AT(from + i * in.row);
+            UNROLLED(int i = 0; i < LANES; i++) block[i] = AT(from + i * WIDTH);
             transpose(block);
-            UNROLLED(int i = 0; i < LANES; i++) AT(to + i * out.row) = block[i];
+            UNROLLED(int i = 0; i < LANES; i++) AT(to + i * WIDTH) = block[i];
         }
 }
 

@@ -140,12 +140,17 @@ static void dependence_tile(const pc_sweep *s, tile t, const workspace *w) {
     own_tile(m, w->buffer[2], s->values, t, s->tile);
     const paneled slope = own_tile(k, w->buffer[2], s->a, t, s->tile);
     const int single = slope.at == k.at;
-    for (pc_int i = 0; i < round_up(t.ni, STRIP); i += LANES) {
-        const vec along = AT(offsets + t.i + i);
-        real *from = entry(k, 0, i), *to = entry(m, 0, i);
+    for (pc_int i = 0; i < t.ni; i += STRIP) {
+        const real *along = offsets + t.i + i, *restrict from = entry(k, 0, i);
+        const vec own[SPAN] = {AT(along), AT(along + LANES), AT(along + 2 * LANES)};
+        real *restrict to = entry(m, 0, i);
         for (pc_int j = 0; j < round_up(t.nj, LANES); j++, from += WIDTH, to += WIDTH) {
-            vec centred = l_share * AT(to) + k_share * AT(from) - (along + offsets[t.j + j]);
-            AT(to) = single ? centred * AT(from) : centred;
+            const real other = offsets[t.j + j];
+            UNROLLED(int v = 0; v < SPAN; v++) {
+                const vec value = AT(from + v * LANES);
+                const vec centred = l_share * AT(to + v * LANES) + (k_share * value - (own[v] + other));
+                AT(to + v * LANES) = centred * (single ? value : splat(1));
+            }
         }
     }
     weigh_tile(m, m, s->a, s->a, t);

@@ -124,43 +124,47 @@ static paneled weigh_tile(paneled out, paneled in, const pc_sample *a, const pc_
     return out;
 }
 
-/* The sums over j of LANES columns of x, or of x * y. Trees of LANES rows keep rounding from piling up. */
-INLINE wide sum_columns(const real *x, const real *y, pc_int nj) {
-    wide sum = {0};
-    for (pc_int j = 0; j < nj; j += LANES) {
-        vec terms[LANES];
-        UNROLLED(int r = 0; r < LANES; r++) {
-            terms[r] = AT(x + (j + r) * WIDTH);
-            if (y) terms[r] *= AT(y + (j + r) * WIDTH);
-        }
-        UNROLLED(int half = 8; half > 0; half /= 2)
-            UNROLLED(int r = 0; r < half; r++)
-                if (half < LANES) terms[r % LANES] += terms[(r + half) % LANES];
-        add_wide(&sum, terms[0]);
+/* The sum of LANES rows of x, or of x * y. Added as a tree, equal terms lose nothing to rounding. */
+INLINE vec sum_rows(const real *x, const real *y) {
+    vec terms[LANES];
+    UNROLLED(int r = 0; r < LANES; r++) {
+        terms[r] = AT(x + r * WIDTH);
+        if (y) terms[r] *= AT(y + r * WIDTH);
     }
-    return sum;
+    UNROLLED(int half = 8; half > 0; half /= 2)
+        UNROLLED(int r = 0; r < half; r++)
+            if (half < LANES) terms[r % LANES] += terms[(r + half) % LANES];
+    return terms[0];
 }
 
-INLINE void add_to(wide *sum, wide more) {
-    UNROLLED(int k = 0; k < 64 / PC_BITS; k++) sum->part[k] += more.part[k];
+/* The sum of x, or of x * y. `columns`, if given, gains `factor` times the sums over j. */
+INLINE double sum_entries(paneled x, const paneled *y, tile t, real *columns, real factor) {
+    wide total = {0};
+    for (pc_int i = 0; i < t.ni; i += STRIP) {
+        const real *left = entry(x, 0, i), *right = y ? entry(*y, 0, i) : left;
+        vec sums[SPAN] = {0}, part[SPAN];
+        for (pc_int j = 0; j < t.nj; j += LANES, left += LANES * WIDTH, right += LANES * WIDTH) {
+            UNROLLED(int v = 0; v < SPAN; v++)
+                sums[v] += part[v] = sum_rows(left + v * LANES, y ? right + v * LANES : NULL);
+            add_wide(&total, part[0] + part[1] + part[2]);
+        }
+        if (columns)
+            UNROLLED(int v = 0; v < SPAN; v++) AT(columns + i + v * LANES) += factor * sums[v];
+    }
+    return total_of(total);
 }
 
-static double tile_sum(paneled x, tile t) {
-    wide sum = {0};
-    for (pc_int i = 0; i < t.ni; i += LANES) add_to(&sum, sum_columns(entry(x, 0, i), NULL, t.nj));
-    return total_of(sum);
-}
+static double tile_sum(paneled x, tile t) { return sum_entries(x, NULL, t, NULL, 0); }
 
-static double tile_dot(paneled x, paneled y, tile t) {
-    wide sum = {0};
-    for (pc_int i = 0; i < t.ni; i += LANES) add_to(&sum, sum_columns(entry(x, 0, i), entry(y, 0, i), t.nj));
-    return total_of(sum);
-}
+static double tile_dot(paneled x, paneled y, tile t) { return sum_entries(x, &y, t, NULL, 0); }
 
 /* Adds the tile's sums along each side to its rows' entries of `sums`. */
 static void add_margins(double *sums, paneled x, tile t) {
-    for (pc_int i = 0; i < t.ni; i += LANES)
-        add_to((wide *)(sums + t.i + i), sum_columns(entry(x, 0, i), NULL, t.nj));
+    for (pc_int i = 0; i < t.ni; i += LANES) {
+        const real *column = entry(x, 0, i);
+        for (pc_int j = 0; j < t.nj; j += LANES)
+            add_wide((wide *)(sums + t.i + i), sum_rows(column + j * WIDTH, NULL));
+    }
     for (pc_int j = 0; j < t.nj && !t.diagonal; j += LANES) {
         vec rows[LANES];
         UNROLLED(int r = 0; r < LANES; r++) rows[r] = (vec){0};
@@ -198,15 +202,10 @@ INLINE real *row_sums_of(real *pulls, const pc_sample *a) { return pulls + round
  * products, the multiple of a_i is only counted, and taken off in unpacking. Returns the sum of x. */
 static double pull_tile(real *pulls, real factor, paneled x, const pc_sample *a, const pc_sample *b, tile t) {
     const paneled own = panels_from(a->panels, t.i, a->d);
-    wide total = {0};
-    for (pc_int i = 0; i < t.ni; i += LANES) {
-        const wide sum = sum_columns(entry(x, 0, i), NULL, t.nj);
-        add_to(&total, sum);
-        if (!a->differences) AT(row_sums_of(pulls, a) + t.i + i) += factor * narrow(sum);
-    }
+    const double total = sum_entries(x, NULL, t, a->differences ? NULL : row_sums_of(pulls, a) + t.i, factor);
     apply_tile(panels_from(pulls, t.i, a->d), factor, x, panels_from(b->panels, t.j, a->d), a->d,
                a->differences ? &own : NULL, t);
-    return total_of(total);
+    return total;
 }
 
 /* The tile seen from its other side, with its entries in `out`. */

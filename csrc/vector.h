@@ -191,40 +191,45 @@ INLINE void restore_subnormals(unsigned mode) {
 #endif
 }
 
-/* The butterfly step of a transposition: x and y trade their off-diagonal runs of `run` lanes. */
-#define LOW_RUNS(run, i) ((i) & (run) ? LANES + (i) - (run) : (i))
-#define HIGH_RUNS(run, i) ((i) & (run) ? LANES + (i) : ((i) + (run)) % LANES)
-#define EACH_RUN(STEP)                                                                                       \
-    if (LANES > 8) {                                                                                         \
-        STEP(8)                                                                                              \
-    }                                                                                                        \
-    if (LANES > 4) {                                                                                         \
-        STEP(4)                                                                                              \
-    }                                                                                                        \
-    if (LANES > 2) {                                                                                         \
-        STEP(2)                                                                                              \
-    }                                                                                                        \
-    STEP(1)
+/* Shuffles are cheapest within a 128-bit part, or of whole parts. ZIP interleaves the low or high half of
+ * each part of x and y. UNZIP takes the even or odd parts of x, then of y. */
+#define PART (128 / PC_BITS)
+#define PARTS (LANES / PART)
+#define ZIP(high, i) ((i) % 2 * LANES + (i) / PART * PART + (high) * PART / 2 + (i) % PART / 2)
+#define UNZIP(odd, i) ((2 * ((i) / PART) + (odd)) * PART + (i) % PART)
 
 INLINE void transpose(vec v[LANES]) {
-#define TRADE(run)                                                                                           \
-    UNROLLED(int i = 0; i < LANES; i++)                                                                      \
-        if (!(i & run)) {                                                                                    \
-            vec x = v[i], y = v[(i + run) % LANES];                                                          \
-            v[i] = SHUFFLE(x, y, LOW_RUNS, run);                                                             \
-            v[(i + run) % LANES] = SHUFFLE(x, y, HIGH_RUNS, run);                                            \
+    vec old[LANES];
+    UNROLLED(int round = 1; round < PART; round *= 2) {
+        UNROLLED(int i = 0; i < LANES; i++) old[i] = v[i];
+        UNROLLED(int i = 0; i < LANES; i += 2) {
+            const int x = i / PART * PART + i % PART / 2, y = x + PART / 2;
+            v[i] = SHUFFLE(old[x], old[y], ZIP, 0), v[i + 1] = SHUFFLE(old[x], old[y], ZIP, 1);
         }
-    EACH_RUN(TRADE)
+    }
+    UNROLLED(int round = 1; round < PARTS; round *= 2) {
+        UNROLLED(int i = 0; i < LANES; i++) old[i] = v[i];
+        UNROLLED(int i = 0; i < LANES / 2; i++) {
+            const int x = i / PART * 2 * PART + i % PART, y = (x + PART) % LANES;
+            v[i] = SHUFFLE(old[x], old[y], UNZIP, 0), v[i + LANES / 2] = SHUFFLE(old[x], old[y], UNZIP, 1);
+        }
+    }
 }
 
-/* Lane i of the result is the sum of v[i]'s lanes. v is overwritten. */
+/* Lane i of the result is the sum of v[i]'s lanes: a transposition that adds as it goes. v is overwritten. */
 INLINE vec sum_each(vec v[LANES]) {
-#define FOLD(run)                                                                                            \
-    UNROLLED(int i = 0; i < run; i++) {                                                                      \
-        vec x = v[i % LANES], y = v[(i + run) % LANES];                                                      \
-        v[i % LANES] = SHUFFLE(x, y, LOW_RUNS, run) + SHUFFLE(x, y, HIGH_RUNS, run);                         \
-    }
-    EACH_RUN(FOLD)
+    UNROLLED(int size = PART; size > 1; size /= 2)
+        UNROLLED(int i = 0; i < LANES; i++) {
+            if (i % PART >= size / 2) continue;
+            const vec x = v[i], y = v[(i + size / 2) % LANES];
+            v[i] = SHUFFLE(x, y, ZIP, 0) + SHUFFLE(x, y, ZIP, 1);
+        }
+    UNROLLED(int count = PARTS; count > 1; count /= 2)
+        UNROLLED(int k = 0; k < PARTS / 2; k++) {
+            if (k >= count / 2) continue;
+            const vec x = v[2 * k * PART], y = v[(2 * k + 1) * PART % LANES];
+            v[k * PART] = SHUFFLE(x, y, UNZIP, 0) + SHUFFLE(x, y, UNZIP, 1);
+        }
     return v[0];
 }
 

@@ -34,7 +34,8 @@ cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False)
     job.edge = 768 if in_registers else 192 if wide or job.a.n * job.b.n <= 1 << 24 else 384
     while job.edge > max(48, a.kernels.width) and job.a.n * job.b.n < 16 * job.edge * job.edge:
         job.edge //= 2
-    job.tile = job.edge if in_registers or wide else min(job.edge, max(96, a.kernels.width))
+    cdef pc_int in_l1 = max(48 if job.symmetric else 96, a.kernels.width)  # with its mirror image, if any
+    job.tile = job.edge if in_registers or wide else min(job.edge, in_l1)
     job.steps = ceil_div(job.b.n, job.edge)
     job.slots = job.steps // 2 + 1 if job.symmetric else ceil_div(job.a.n, job.edge)
     job.lanes, job.depth, job.span = min(job.steps, ceil_div(WAVE_TASKS, job.slots)), 1, 1
