@@ -13,16 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 from .._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
 from .._threads import blas_threads, resolve_threads
 from .._validation import Array, Seed, as_generator, as_rows, check_choice, check_count, check_flag, labels_of
-from .descent import GOOD_COST, JudgedRows, Outcome, cost, descend, judge
+from .descent import GOOD_COST, Outcome, cost, descend, judge
 from .frame import Frame, frames
 from .mapping import Chart
 from .problem import ChartProblem
+from .radial import RadialChart
+from .retry import BAR_ROWS, HSIC_WEIGHT, retry_if_poor
+from .sampled import JudgedRows
 from .settings import PAPER, check_correspondences, check_settings, shared_columns
 from .starts import SAME_SPACE_STARTS, STARTS, start_chart
 
-JUDGED_ROWS, JUDGED_REFERENCE_ROWS = 500, 1000
+JUDGED_ROWS, JUDGED_REFERENCE_ROWS = BAR_ROWS, 1000
 _FEWEST_HELD_OUT, _START_ROWS = 5, 256
-_STRUCTURE_WEIGHT = 0.1
 
 
 class ChartMap(TransformerMixin, BaseEstimator):
@@ -30,6 +32,8 @@ class ChartMap(TransformerMixin, BaseEstimator):
 
     The chart is an affine start plus a kernel correction, A k(landmarks, x). Preconditioned conjugate
     gradients lower the MMD² between the mapped rows and `X_reference`, and raise their HSIC with X.
+    If held-out rows then show MMD² over 0.01 or normalised HSIC under 0.9, a radial chart is fitted
+    too, and the better is kept.
 
     Parameters
     ----------
@@ -38,8 +42,10 @@ class ChartMap(TransformerMixin, BaseEstimator):
     start : "auto", "axes", "identity", "moments" or "random"
         "auto" matches principal axes, unless X has the reference's columns and matching their moments
         already gives a good chart, or a better one. With `max_iter=0` the start is the chart.
+        The radial chart is tried only after "auto" chose the axes, with early stopping, the default
+        energy, no correspondences and at most 2²³ values in the two subsamples.
     max_iter : int
-        The most CG iterations.
+        The most CG iterations of each try.
     max_rows : int or None
         The size of the random subsample of either side that the fit reads. None reads every row.
     early_stopping : bool
@@ -56,12 +62,12 @@ class ChartMap(TransformerMixin, BaseEstimator):
     history_ : dict of arrays
         "iteration", "energy", "mmd2" and "hsic", from the start on. A start alone has no energy (NaN).
     start_ : str
-        The start that was used.
+        The start that was used, or "radial" if the radial chart was kept.
     gamma_, reference_gamma_ : float
         The two kernels' gammas.
     """
 
-    chart_: Chart
+    chart_: Chart | RadialChart
     n_features_in_: int
 
     def __init__(
@@ -129,7 +135,10 @@ class ChartMap(TransformerMixin, BaseEstimator):
         samples = _take(rows, fitted[:max_rows]), _take(reference_rows, reference_order[:max_rows])
         structure_weight = settings.hsic_weight
         if settings.hsic != "normalized" and structure_weight:
-            structure_weight = _STRUCTURE_WEIGHT
+            structure_weight = HSIC_WEIGHT
+        energy = settings.objective, settings.hsic, settings.hsic_weight
+        may_retry = start == "auto" and energy == ("sampled", "normalized", HSIC_WEIGHT)
+        may_retry &= len(fitted) < len(rows) and not len(pairs)
 
         with blas_threads(1):
             target, reference = frames(samples, (self.gamma, self.reference_gamma), rng, n_threads)
@@ -146,6 +155,8 @@ class ChartMap(TransformerMixin, BaseEstimator):
                     hsic_weight=structure_weight,
                     early_stopping=early_stopping,
                 )
+                if may_retry and start == "axes":  # matched moments keep the columns' meaning
+                    outcome = retry_if_poor(outcome, (target, reference), judged, max_iter, rng, n_threads)
             else:
                 quality = judge(chart, target, reference, judged, n_threads)
                 outcome = Outcome(chart, quality, [(np.nan, *quality)])
@@ -180,7 +191,9 @@ class ChartMap(TransformerMixin, BaseEstimator):
 def fitted_state(outcome: Outcome, start: str, target: Frame, reference: Frame) -> dict[str, Any]:
     """A ChartMap's fitted attributes, but for those that describe X's columns."""
     chart = outcome.chart
-    if start == "identity" and chart.correction is None:  # leave out the centring, and so its rounding
+    if isinstance(chart, RadialChart):
+        start = "radial"
+    elif start == "identity" and chart.correction is None:  # leave out the centring, and so its rounding
         chart = replace(chart, center=np.zeros_like(chart.center), offset=np.zeros_like(chart.offset))
     energy, mmd2, hsic = np.array(outcome.history).T.copy()
     return {
@@ -217,7 +230,7 @@ def _choose_start(
 
     def cost_of(name: str) -> float:
         chart = start_chart(name, target, reference, columns)
-        return cost(judge(chart, target, reference, few, n_threads), _STRUCTURE_WEIGHT)
+        return cost(judge(chart, target, reference, few, n_threads), HSIC_WEIGHT)
 
     if columns is None:
         return "axes"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
-import numpy as np
 import scipy.optimize
 
 from .._progress import progress
@@ -13,32 +13,37 @@ from ..kernels.hsic import hsic
 from ..kernels.mmd import mmd2
 from .frame import Frame
 from .mapping import Chart
-from .problem import ChartProblem
-from .sampled import Quality, shortfall
+from .radial import RadialChart
+from .sampled import JudgedRows, Quality, shortfall
 
 # SciPy's first trial step is at most the gradient itself, and about 1 long. These units suit that.
 _ENERGY_UNIT, _STEP_UNIT = 0.01, 0.3
 # MMD² of 0.01 and normalised HSIC of 0.9 each cost this much alone.
 GOOD_COST = 0.01
 # What sampling adds to the biased MMD² of 500 rows. It keeps luck on a few held-out rows from counting.
-_SAMPLING_MMD2 = 0.002
+SAMPLING_MMD2 = 0.002
 # Stop when so many steps lowered the held-out cost by less than this much. A poor chart gets longer.
 _PATIENCE, _PATIENCE_WHEN_POOR, _LEAST_PROGRESS = 5, 20, 1e-4
 # The held-out cost is noisy, so a later iterate is preferred unless it is worse by this factor.
 _TOLERATED_RISE = 1.1
 
 
-class JudgedRows(NamedTuple):
-    """The rows of the target and of the reference that a chart is judged on."""
+class Problem(Protocol):
+    """An energy of flat parameters, and the chart that they stand for."""
 
-    target: Array
-    reference: Array
+    is_preconditioned: bool
+
+    def __call__(self, x: Array) -> tuple[float, Array]: ...
+    def first_guess(self) -> Array: ...
+    def correspondence_energy(self, x: Array) -> float: ...
+    def judge_on(self, rows: JudgedRows) -> Callable[[Array], Quality]: ...
+    def chart(self, x: Array) -> Chart | RadialChart: ...
 
 
 class Outcome(NamedTuple):
     """A chart, and how it was reached: one (energy, MMD², HSIC) an iteration, from the start on."""
 
-    chart: Chart
+    chart: Chart | RadialChart
     quality: Quality
     history: list[tuple[float, float, float]]
 
@@ -62,21 +67,21 @@ def judge(chart: Chart, target: Frame, reference: Frame, rows: JudgedRows, n_thr
 
 def cost(quality: Quality, hsic_weight: float) -> float:
     """What decides between two charts. Lower is better."""
-    return shortfall(quality.mmd2 + _SAMPLING_MMD2, hsic_weight * (1 - quality.hsic))
+    return shortfall(quality.mmd2 + SAMPLING_MMD2, hsic_weight * (1 - quality.hsic))
 
 
 def descend(
-    problem: ChartProblem, rows: JudgedRows, *, max_iter: int, hsic_weight: float, early_stopping: bool
+    problem: Problem, rows: JudgedRows, *, max_iter: int, hsic_weight: float, early_stopping: bool
 ) -> Outcome:
     """Run CG. With `early_stopping`, stop when `rows` no longer improve, and go back if they got worse."""
-    energy_unit, step_unit = (_ENERGY_UNIT, _STEP_UNIT) if problem.settings.precondition else (1.0, 1.0)
-    statistics = problem.statistics(*rows, problem.features(rows.target))
+    energy_unit, step_unit = (_ENERGY_UNIT, _STEP_UNIT) if problem.is_preconditioned else (1.0, 1.0)
+    quality_at = problem.judge_on(rows)
     history: list[tuple[float, float, float]] = []
     lowest_costs: list[float] = []
     kept: list[tuple[Array, Quality]] = []
 
     def record(x: Array, energy: float) -> None:
-        quality = statistics.quality(problem.weights(x).astype(np.float32, copy=False))
+        quality = quality_at(x)
         history.append((energy, *quality))
         current = cost(quality, hsic_weight) + problem.correspondence_energy(x)
         lowest_costs.append(min([*lowest_costs[-1:], current]))
@@ -98,7 +103,7 @@ def descend(
             raise StopIteration
 
     with progress("Fitting a chart", max_iter) as bar:
-        options = {"maxiter": max_iter, "gtol": 1e-12, "c2": 0.6 if problem.settings.precondition else 0.4}
+        options = {"maxiter": max_iter, "gtol": 1e-12, "c2": 0.6 if problem.is_preconditioned else 0.4}
         first = problem.first_guess() / step_unit
         scipy.optimize.minimize(evaluate, first, jac=True, method="CG", callback=after_step, options=options)
     x, quality = kept[0]

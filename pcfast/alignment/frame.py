@@ -64,28 +64,36 @@ class Frame:
         n_rows, n_features = sample.shape
         rank = min(_RANK, n_features, max(n_rows // 6, min(n_rows, 16)))
         if n_features <= _DIRECT_FEATURES:
-            axes = _eigenvectors(sample.astype(np.float64), self._n_threads)[:, :rank]
+            axes = leading_axes(sample, rank, self._rng, self._n_threads)
         else:
             sample = sample.astype(np.float32, copy=False)
-            axes = self._sketch_axes(sample[:_SAMPLE_ROWS], rank)
+            axes = leading_axes(sample[:_SAMPLE_ROWS], rank, self._rng, self._n_threads)
             sample = sample[-_SAMPLE_ROWS:]  # other rows where there are enough, for unbiased spreads
         axes = np.ascontiguousarray(axes, dtype=sample.dtype)
         coordinates = matmul(sample, axes, self._n_threads)
         rank = _trusted_rank(sample, coordinates)
         axes, coordinates = axes[:, :rank], coordinates[:, :rank]
-        # An axis has no sign of its own. Pointing it along the longer tail also matches skews.
-        signs = np.where((coordinates * coordinates * coordinates).sum(axis=0) < 0, -1, 1).astype(axes.dtype)
+        signs = skew_signs(coordinates)
         sample -= matmul(coordinates, np.ascontiguousarray(axes.T), self._n_threads)
         sample *= sample
         return Principal(axes * signs, coordinates * signs, sample.mean(axis=0), sample.sum(axis=1))
 
-    def _sketch_axes(self, sample: Array, rank: int) -> Array:
-        """Randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
-        coordinates = self._rng.standard_normal((len(sample), rank), dtype=np.float32)
-        for _ in range(2):
-            basis = _orthonormal_basis(crossprod(sample, coordinates, self._n_threads))
-            coordinates = matmul(sample, basis, self._n_threads)
-        return basis @ _eigenvectors(coordinates.astype(np.float64), self._n_threads).astype(np.float32)
+
+def leading_axes(sample: Array, rank: int, rng: np.random.Generator, n_threads: int) -> Array:
+    """Principal axes; if wide, by randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
+    if sample.shape[1] <= _DIRECT_FEATURES:
+        return _eigenvectors(sample.astype(np.float64), n_threads)[:, :rank]
+    coordinates = rng.standard_normal((len(sample), rank), dtype=np.float32)
+    for _ in range(2):
+        basis = _orthonormal_basis(crossprod(sample, coordinates, n_threads))
+        coordinates = matmul(sample, basis, n_threads)
+    return basis @ _eigenvectors(coordinates.astype(np.float64), n_threads).astype(np.float32)
+
+
+def skew_signs(coordinates: Array) -> Array:
+    """An axis has no sign of its own. Pointing it along the longer tail also matches skews."""
+    cubes = coordinates * coordinates * coordinates
+    return np.where(cubes.sum(axis=0) < 0, -1, 1).astype(coordinates.dtype)
 
 
 def frames(

@@ -9,18 +9,18 @@ import numpy as np
 
 from .._validation import Array
 
-_MAX_SHIFT = 1.5  # in standard deviations of the reference along the axis
+MAX_SHIFT = 1.5  # in standard deviations of the reference along the axis
 _MAX_LOG_ZOOM = 1.5
 
 
 class ShiftLimits:
-    """Weights w = x / sqrt(1 + |x|² / limit²), column by column: one column an axis, and the zoom's last.
+    """Weights w = x / sqrt(1 + |x|² / limit²), column by column: one column an axis, and the zooms' last.
 
     The features are whitened, so a column's length bounds the root mean square of its output.
     """
 
-    def __init__(self, spreads: Array) -> None:
-        self._limits = np.append(np.maximum(_MAX_SHIFT * spreads, 1e-30), _MAX_LOG_ZOOM)
+    def __init__(self, spreads: Array, n_zooms: int = 1) -> None:
+        self._limits = np.append(np.maximum(MAX_SHIFT * spreads, 1e-30), [_MAX_LOG_ZOOM] * n_zooms)
 
     def apply(self, parameters: Array) -> Array:
         """The weights for these parameters."""

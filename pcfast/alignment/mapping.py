@@ -87,12 +87,17 @@ def trends(centered: Array, coordinates: Array, gamma: float) -> Array:
 
     Their constant factors make the preconditioner move them sooner than the rougher kernel features.
     """
-    scaled = centered * gamma**0.5  # first, as squares in the user's units may overflow
+    radius = radii(centered * gamma**0.5)  # scaled first, as squares in the user's units may overflow
+    leading = coordinates[:, :_TREND_AXES] * (2 * gamma**0.5)
+    return np.hstack([6 * np.log(radius), 3 / radius, leading, leading / radius])
+
+
+def radii(scaled: Array) -> Array:
+    """A column of the rows' lengths in units where gamma = 1, kept clear of 0."""
     radius = np.sqrt(0.1 + np.einsum("ij,ij->i", scaled, scaled))[:, None]
     if not np.isfinite(radius).all():
         raise ValueError("X has a row so far from the fitted rows that its squared distance overflows.")
-    leading = coordinates[:, :_TREND_AXES] * (2 * gamma**0.5)
-    return np.hstack([6 * np.log(radius), 3 / radius, leading, leading / radius])
+    return radius
 
 
 def zoom(outputs: Array) -> tuple[Array, Array]:

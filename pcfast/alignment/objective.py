@@ -8,9 +8,10 @@ from .._estimator import replace_fitted_state, rows_to_fit
 from .._threads import blas_threads, resolve_threads
 from .._validation import Array, Seed, as_generator, as_rows, as_vector, check_choice
 from .chart import JUDGED_REFERENCE_ROWS, JUDGED_ROWS, ChartMap, fitted_state
-from .descent import JudgedRows, Outcome, judge
+from .descent import Outcome, judge
 from .frame import frames
 from .problem import ChartProblem
+from .sampled import JudgedRows
 from .settings import PAPER, check_correspondences, check_settings, shared_columns
 from .starts import SAME_SPACE_STARTS, STARTS, start_chart
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import scipy.linalg
 
-from .._native import ChartStep, matmul
+from .._native import ChartStep, crossprod, matmul
 from .._validation import Array
 from ..kernels.features import NystroemBasis
 from ..kernels.landmarks import select_landmarks
@@ -18,7 +17,7 @@ from .features import Features
 from .frame import Frame
 from .limits import ShiftLimits
 from .mapping import Chart, row_blocks
-from .sampled import SampledStatistics
+from .sampled import JudgedRows, Quality, SampledStatistics
 from .settings import Settings
 
 SAMPLED_ROWS = 800
@@ -41,8 +40,9 @@ class ChartProblem:
         rng: np.random.Generator,
         n_threads: int,
     ) -> None:
-        self.target, self.reference, self.start, self.settings = target, reference, start, settings
+        self.target, self.reference, self.start, self._settings = target, reference, start, settings
         self._rng, self._n_threads = rng, n_threads
+        self.is_preconditioned = settings.precondition
         self._sampled = settings.objective == "sampled"
         self.dtype = np.dtype(np.float32) if self._sampled else target.center.dtype
         rows = self._draw(target.rows) if self._sampled else target.rows
@@ -121,16 +121,30 @@ class ChartProblem:
         images = np.ascontiguousarray(lift if images is None else np.vstack([images, lift]))
         return replace(start, axes=axes, images=images, correction=self.features.correction(self.weights(x)))
 
-    def statistics(self, rows: Array, reference_rows: Array, features: Array) -> SampledStatistics:
-        """Exact statistics of these rows under any weights."""
-        parts = self._start_rows(rows), features, self.target.normalize(rows)
+    def judge_on(self, rows: JudgedRows) -> Callable[[Array], Quality]:
+        """The exact statistics of these rows, as a function of the parameters."""
+        statistics = self._statistics(*rows)
+        features = self.features(rows.target).astype(np.float32, copy=False)
+        return lambda x: statistics.quality(
+            matmul(features, self.weights(x).astype(np.float32, copy=False), self._n_threads)
+        )
+
+    def _statistics(self, rows: Array, reference_rows: Array) -> SampledStatistics:
+        parts = self._start_rows(rows), self.target.normalize(rows)
         arrays = (*parts, self._reference_rows(reference_rows), self.span)
-        start, features, target, reference, span = (a.astype(np.float32, copy=False) for a in arrays)
-        return SampledStatistics(start, features, target, reference, span, self._n_threads)
+        start, target, reference, span = (a.astype(np.float32, copy=False) for a in arrays)
+        return SampledStatistics(start, target, reference, span, self._n_threads)
 
     def _sampled_energy(self, rows: Array) -> Energy:
-        statistics = self.statistics(rows, self._draw(self.reference.rows), self.features.values)
-        return partial(statistics.energy, hsic_weight=self._hsic_weight, normalize=self._normalize)
+        statistics = self._statistics(rows, self._draw(self.reference.rows))
+        features, n_threads = self.features.values.astype(np.float32, copy=False), self._n_threads
+        weight, normalize = self._hsic_weight, self._normalize
+
+        def energy(weights: Array) -> tuple[float, Array]:
+            value, by_outputs = statistics.energy(matmul(features, weights, n_threads), weight, normalize)
+            return value, crossprod(features, by_outputs, n_threads)
+
+        return energy
 
     def _nystroem_energy(self, rows: Array, basis: NystroemBasis) -> tuple[Array, Energy]:
         """The landmarks' span, in which they are triangular, and the energy in its coordinates."""
@@ -167,9 +181,9 @@ class ChartProblem:
         )
 
     def _basis(self, side: int, rows: Array, to_inputs: Callable[[Array], Array]) -> NystroemBasis:
-        choice, n_threads = self.settings.landmarks, self._n_threads
+        choice, n_threads = self._settings.landmarks, self._n_threads
         if isinstance(choice, str):
-            count = self.settings.n_landmarks
+            count = self._settings.n_landmarks
             landmarks = select_landmarks(
                 to_inputs(rows), count, choice, random_state=self._rng, n_threads=n_threads
             )

@@ -16,7 +16,15 @@ from ..kernels.matrices import rbf_kernel
 from .mapping import zoom
 
 _LOWEST_EXPONENT = -40.0  # keeps products of kernel values clear of subnormals
+_POWER = 3
 _FLAT = 1e-6  # a centred kernel matrix with smaller entries is rounding noise
+
+
+class JudgedRows(NamedTuple):
+    """The rows of the target and of the reference that a chart is judged on."""
+
+    target: Array
+    reference: Array
 
 
 class Quality(NamedTuple):
@@ -26,9 +34,9 @@ class Quality(NamedTuple):
     hsic: float
 
 
-def shortfall(mmd2: float, lost_structure: float) -> float:
-    """One figure for both aims. The cubes put the effort where the chart is worse."""
-    return (max(mmd2, 0.0) ** 3 + max(lost_structure, 0.0) ** 3) ** (1 / 3)
+def shortfall(mmd2: float, lost_structure: float, power: int = _POWER) -> float:
+    """One figure for both aims. The powers put the effort where the chart is worse."""
+    return (max(mmd2, 0.0) ** power + max(lost_structure, 0.0) ** power) ** (1 / power)
 
 
 class _Kernels(NamedTuple):
@@ -40,15 +48,13 @@ class _Kernels(NamedTuple):
 
 
 class SampledStatistics:
-    """The statistics of zoom · start + features @ W[:, :rank] @ spanᵀ. W's extra column, if any, zooms.
+    """The statistics of zoom · start + outputs[:, :rank] @ spanᵀ. The extra output, if any, zooms.
 
     `start`, `reference` and `target` are float32 rows in units where gamma = 1.
     """
 
-    def __init__(
-        self, start: Array, features: Array, target: Array, reference: Array, span: Array, n_threads: int
-    ) -> None:
-        self._features, self._n_threads = features, n_threads
+    def __init__(self, start: Array, target: Array, reference: Array, span: Array, n_threads: int) -> None:
+        self._n_threads = n_threads
         self._head = matmul(start, span, n_threads)
         reference_head = matmul(reference, span, n_threads)
         # Twice the inner products outside the span, as they enter exp(-|a|² + 2ab - |b|²).
@@ -63,28 +69,34 @@ class SampledStatistics:
         self._target = rbf_kernel(target, gamma=1.0, n_threads=n_threads)
         self._target_norm = _center(self._target)
 
-    def quality(self, weights: Array) -> Quality:
+    def quality(self, outputs: Array) -> Quality:
         """The two figures that a chart is judged by."""
-        kernels = self._kernels(weights)
+        kernels = self._kernels(outputs)
         n_reference, n_rows = kernels.cross.shape
         own = _without_diagonal(_mean(kernels.own), n_rows)
         mmd2 = own - 2 * _mean(kernels.cross) + _without_diagonal(self._reference_mean, n_reference)
         norms = _center(kernels.own) * self._target_norm
         return Quality(mmd2, _dot(kernels.own, self._target) / norms if norms else 0.0)
 
-    def energy(self, weights: Array, hsic_weight: float, normalize: bool) -> tuple[float, Array]:
-        """shortfall(MMD², weight (1 - HSIC)) if `normalize`, else MMD² - weight HSIC; and its gradient."""
-        kernels = self._kernels(weights)
+    def energy(
+        self, outputs: Array, hsic_weight: float, normalize: bool, *, power: int = _POWER, margin: float = 0.0
+    ) -> tuple[float, Array]:
+        """shortfall(MMD², weight (1 - HSIC)) if `normalize`, else MMD² - weight HSIC; and its gradient.
+
+        `margin` is added to the MMD².
+        """
+        kernels = self._kernels(outputs)
         own, cross = kernels.own, kernels.cross
-        mmd2 = _mean(own) - 2 * _mean(cross) + self._reference_mean
+        mmd2 = _mean(own) - 2 * _mean(cross) + self._reference_mean + margin
         trace = _dot(own, self._target)
         if normalize:
             by_own = own.copy()
             norm = _center(by_own)
             per_norms = 1 / (norm * self._target_norm) if norm and self._target_norm else 0.0
             lost = hsic_weight * max(1 - trace * per_norms, 0.0)
-            energy = max(shortfall(mmd2, lost), 1e-12)
-            by_mmd2, by_trace = (mmd2 / energy) ** 2, -hsic_weight * (lost / energy) ** 2 * per_norms
+            energy = max(shortfall(mmd2, lost, power), 1e-12)
+            by_mmd2 = (mmd2 / energy) ** (power - 1)
+            by_trace = -hsic_weight * (lost / energy) ** (power - 1) * per_norms
             by_own *= -trace / norm**2 if norm else 0.0
             by_own += self._target
             by_own *= by_trace
@@ -95,8 +107,8 @@ class SampledStatistics:
         by_own *= own
         return energy, self._pull_back(kernels, by_own, by_mmd2 / cross.size)
 
-    def _kernels(self, weights: Array) -> _Kernels:
-        outputs, rank = matmul(self._features, weights, self._n_threads), self._head.shape[1]
+    def _kernels(self, outputs: Array) -> _Kernels:
+        rank = self._head.shape[1]
         ones = np.ones_like(self._tail_squares)
         factor, slope = zoom(outputs[:, rank:]) if outputs.shape[1] > rank else (ones, ones)
         head = factor * self._head + outputs[:, :rank]
@@ -113,7 +125,7 @@ class SampledStatistics:
         return _Kernels(head, factor, slope, own, cross)
 
     def _pull_back(self, kernels: _Kernels, by_exponents: Array, cross_weight: float) -> Array:
-        """dEnergy/dW from dEnergy/d(own exponents). Each cross kernel value counts -2 · cross_weight."""
+        """dEnergy/d(outputs) from dEnergy/d(own exponents). A cross kernel value counts -2 · cross_weight."""
         head, factor, slope, _, cross = kernels
         np.fill_diagonal(by_exponents, 0)
         pulls = matmul(by_exponents, np.hstack([head, np.ones_like(factor)]), self._n_threads)
@@ -124,7 +136,7 @@ class SampledStatistics:
         by_factor = 2 * (by_exponents @ factor) - 4 * totals * factor * self._tail_squares
         by_factor -= 2 * cross_weight * np.einsum("ji,ji->i", cross, self._cross_tail)[:, None]
         by_factor += np.einsum("ij,ij->i", by_head, self._head)[:, None]
-        return crossprod(self._features, np.hstack([by_head, by_factor * slope]), self._n_threads)
+        return np.hstack([by_head, by_factor * slope])
 
 
 def _mean(matrix: Array) -> float:

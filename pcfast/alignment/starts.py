@@ -47,7 +47,7 @@ def _matched_axes(target: Frame, reference: Frame) -> Chart:
 
     source, gain = None, None
     if residual_stretch:
-        source = _pair_columns(ours.column_residuals, theirs.column_residuals)
+        source = pair_columns(ours.column_residuals, theirs.column_residuals)
         spread = np.maximum(ours.column_residuals[source], ours.column_residuals.mean())
         gain = np.sqrt(theirs.column_residuals / spread)
         gain *= residual_stretch * np.sqrt(left / (gain**2 @ ours.column_residuals[source]))
@@ -90,7 +90,7 @@ def _column_spread(frame: Frame) -> Array:
     return (np.sqrt(squares / len(frame.rows)) * varies).astype(frame.center.dtype)
 
 
-def _pair_columns(ours: Array, theirs: Array) -> Array:
+def pair_columns(ours: Array, theirs: Array) -> Array:
     """For each of their columns, one of ours of the same rank by variance, reusing ours if they run out."""
     source = np.empty(len(theirs), np.int64)
     source[np.argsort(-theirs)] = np.resize(np.argsort(-ours)[: np.count_nonzero(ours)], len(theirs))

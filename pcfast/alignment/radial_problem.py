@@ -1,0 +1,158 @@
+"""Fitting a radial chart: few parameters, on rows that the principal axes have not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+
+from .._native import crossprod, matmul
+from .._validation import Array
+from .frame import Frame, leading_axes, skew_signs
+from .limits import MAX_SHIFT, ShiftLimits
+from .mapping import radii, zoom
+from .radial import RadialChart, directions, project, split_rows, zoomed_lead
+from .sampled import JudgedRows, Quality, SampledStatistics
+from .starts import pair_columns
+
+_RANK, _SHIFTED_RANK, _LANDMARKS = 96, 32, 100
+_AXES_ROWS, _FITTED_ROWS, _REFERENCE_ROWS, _FOLDS = 1536, 512, 1000, 6
+_SPRAY_VARIANCE = 0.5  # before its zoom; a sample's whole variance is about 1
+_DAMPING = 0.1
+_POWER = 6  # of the shortfall: near the bar, only the worse figure matters
+
+
+class RadialProblem:
+    """The energy of a RadialChart as a function of its weights."""
+
+    is_preconditioned = True
+
+    def __init__(
+        self, target: Frame, reference: Frame, hsic_weight: float, rng: np.random.Generator, n_threads: int
+    ) -> None:
+        self._target, self._reference = target, reference
+        self._hsic_weight, self._n_threads = hsic_weight, n_threads
+        ours, theirs = _draw(target, _AXES_ROWS, rng), _draw(reference, _REFERENCE_ROWS, rng)
+        rank = min(_RANK, ours.shape[1], theirs.shape[1], len(ours) // 3, len(theirs))
+        axes, self._span = (_axes(rows, rank, rng, n_threads) for rows in (ours, theirs))
+        coordinates, remainders = _as_if_unseen(ours, axes, rng, n_threads)
+        ours = ours[: len(coordinates)]
+
+        spread, wanted = coordinates.std(axis=0), matmul(theirs, self._span, n_threads).std(axis=0)
+        # Axes are only shrunk, which magnifies no noise. The zoom then restores their common scale.
+        stretch = wanted / np.maximum(spread, wanted + 1e-30)
+        source, gain = _deal_out(np.square(remainders).mean(axis=0), MAX_SHIFT**2 * theirs.var(axis=0))
+        landmarks = directions(coordinates, radii(ours))[:_LANDMARKS]
+        spray = np.take(remainders, source, axis=1) * gain
+        self._parts = split_rows(ours, coordinates, spray, stretch, landmarks, n_threads)
+        self._whitening = _whitening(self._parts.features)
+        self._limits = ShiftLimits(wanted[:_SHIFTED_RANK].astype(np.float64), n_zooms=2)
+        self._shape = len(self._whitening), min(rank, _SHIFTED_RANK) + 2
+        self._statistics = SampledStatistics(spray, ours, theirs, self._span, n_threads)
+        # The fit matches part of both samples' noise, so new rows have more MMD² than these.
+        self._margin = (1 / len(ours) + 1 / len(theirs)) / 2
+
+        dtype = reference.center.dtype
+        self._start = RadialChart(
+            center=target.center,
+            scale=target.scale,
+            axes=axes.astype(dtype),
+            stretch=stretch.astype(dtype),
+            source=source,
+            gain=gain.astype(dtype),
+            landmarks=landmarks.astype(dtype),
+            weights=np.zeros(self._shape, dtype),
+            images=np.ascontiguousarray(self._span.T, dtype),
+            offset=reference.center,
+            reference_scale=reference.scale,
+        )
+
+    def first_guess(self) -> Array:
+        """No zoom and no shift."""
+        return np.zeros(self._shape).ravel()
+
+    def __call__(self, x: Array) -> tuple[float, Array]:
+        lead, _, features = self._parts
+        outputs = matmul(features, self._weights(x).astype(np.float32), self._n_threads)
+        energy, by_moves = self._statistics.energy(
+            _moves(lead, outputs), self._hsic_weight, True, power=_POWER, margin=self._margin
+        )
+        by_zoom = np.einsum("ij,ij->i", by_moves[:, :-1], lead)[:, None] * zoom(outputs[:, -1:])[1]
+        by_outputs = np.hstack([by_moves[:, : self._shape[1] - 2], by_moves[:, -1:], by_zoom])
+        by_weights = self._whitening.T @ crossprod(features, by_outputs, self._n_threads)
+        return energy, self._limits.pull_back(x.reshape(self._shape), by_weights).ravel()
+
+    def correspondence_energy(self, x: Array) -> float:
+        """A radial chart takes no correspondences."""
+        return 0.0
+
+    def judge_on(self, rows: JudgedRows) -> Callable[[Array], Quality]:
+        """The exact statistics of these rows, as a function of the parameters."""
+        parts = self._start.split(rows.target, self._n_threads)
+        samples = self._target.normalize(rows.target), self._reference.normalize(rows.reference)
+        lead, spray, features, ours, theirs = (a.astype(np.float32, copy=False) for a in (*parts, *samples))
+        statistics = SampledStatistics(spray, ours, theirs, self._span, self._n_threads)
+        return lambda x: statistics.quality(_moves(lead, features @ self._weights(x).astype(np.float32)))
+
+    def chart(self, x: Array) -> RadialChart:
+        """The chart for a flat parameter vector."""
+        return replace(self._start, weights=self._weights(x).astype(self._start.offset.dtype))
+
+    def _weights(self, x: Array) -> Array:
+        return self._whitening @ self._limits.apply(x.reshape(self._shape))
+
+
+def _moves(lead: Array, outputs: Array) -> Array:
+    """What SampledStatistics adds to the spray, and the spray's zoom."""
+    return np.hstack([zoomed_lead(lead, outputs), outputs[:, -2:-1]])
+
+
+def _draw(frame: Frame, count: int, rng: np.random.Generator) -> Array:
+    rows = frame.rows[rng.permutation(len(frame.rows))[:count]]
+    return frame.normalize(rows).astype(np.float32, copy=False)
+
+
+def _axes(rows: Array, rank: int, rng: np.random.Generator, n_threads: int) -> Array:
+    axes = np.ascontiguousarray(leading_axes(rows, rank, rng, n_threads), np.float32)
+    return axes * skew_signs(matmul(rows, axes, n_threads))
+
+
+def _as_if_unseen(rows: Array, axes: Array, rng: np.random.Generator, n_threads: int) -> tuple[Array, Array]:
+    """The first rows' coordinates and remainders, each on axes found without it and turned to face `axes`.
+
+    The rows that axes were found on lie far closer to them than new rows will.
+    """
+    coordinates, remainders, size = [], [], -(-len(rows) // _FOLDS)
+    for first in range(0, min(len(rows), _FITTED_ROWS), size):
+        fold = slice(first, first + size)
+        others = _axes(np.delete(rows, fold, axis=0), axes.shape[1], rng, n_threads)
+        inside, outside = project(rows[fold], others, n_threads)
+        coordinates.append(inside @ scipy.linalg.orthogonal_procrustes(others, axes)[0])
+        remainders.append(outside)
+    return np.vstack(coordinates), np.vstack(remainders)
+
+
+def _deal_out(ours: Array, room: Array) -> tuple[Array, Array]:
+    """A source and a gain for each column of the reference, given our columns' variances.
+
+    The variance is spread as evenly as it can be while no column gets more than its `room`.
+    """
+    if ours.sum() < 1e-8:
+        return np.zeros(len(room), np.int64), np.zeros_like(room)
+    ascending = np.sort(room)
+    levels = (_SPRAY_VARIANCE - np.cumsum(ascending) + ascending) / np.arange(len(room), 0, -1)
+    source = pair_columns(ours, room)
+    gain = np.sqrt(np.minimum(room, levels.max()) / np.maximum(ours[source], ours.mean()))
+    return source, gain.astype(np.float32)
+
+
+def _whitening(features: Array) -> Array:
+    """The matrix that centres and whitens all features but the last, which is the constant."""
+    varying = features[:, :-1].astype(np.float64)
+    covariance = np.cov(varying.T) + _DAMPING * np.eye(varying.shape[1])
+    root = np.linalg.inv(scipy.linalg.cholesky(covariance))
+    whitening = scipy.linalg.block_diag(root, 1.0)
+    whitening[-1, :-1] = -varying.mean(axis=0) @ root
+    return whitening
