@@ -14,8 +14,8 @@ from scipy.special import softmax
 
 from .._native import crossprod
 from .._threads import blas_threads, resolve_threads
-from .._validation import Array, check_count, check_number
-from .joint_inputs import Scaling, as_predictions, column_labels, row_batches
+from .._validation import Array, check_count, check_number, column_labels
+from .joint_inputs import Scaling, as_predictions, row_batches
 from .joint_tuning import CAUTION, Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
 
 MAX_REFERENCES = 2000

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._threads import blas_threads
-from .._validation import Array, check_number
-from .joint_inputs import as_predictions, column_labels
+from .._validation import Array, check_number, column_labels
+from .joint_inputs import as_predictions
 from .joint_space import JointModel, JointSpace, as_relevance
 from .joint_tuning import CAUTION, Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
 from .relevance import fit_relevance

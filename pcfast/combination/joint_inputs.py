@@ -49,11 +49,6 @@ def spaced_rows(n_rows: int, count: int) -> Array:
     return np.linspace(0, n_rows - 1, min(count, n_rows)).round().astype(np.intp)
 
 
-def column_labels(references: Any) -> tuple[Any, ...] | None:
-    labels = labels_of(references, "columns")
-    return None if labels is None else tuple(labels)
-
-
 def as_predictions(
     scores: Any, references: Any, *, n_references: int | None = None, columns: tuple[Any, ...] | None = None
 ) -> tuple[Array, Array]:

@@ -16,10 +16,19 @@ from scipy.linalg import eigh
 
 from .._native import crossprod
 from .._threads import blas_threads, resolve_threads
-from .._validation import Array, as_rows, as_vector, check_count, check_number, labels_of, match_labels
+from .._validation import (
+    Array,
+    as_rows,
+    as_vector,
+    check_count,
+    check_number,
+    column_labels,
+    labels_of,
+    match_labels,
+)
 from ..kernels.features import NystroemBasis
 from ..kernels.matrices import kernel_matmul
-from .joint_inputs import Scaling, as_predictions, column_labels, row_batches, spaced_rows
+from .joint_inputs import Scaling, as_predictions, row_batches, spaced_rows
 from .joint_tuning import check_steps
 from .relevance import MAX_LANDMARKS
 
