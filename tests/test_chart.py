@@ -134,9 +134,8 @@ def test_extreme_dimensions_improve_on_their_start(d, d_reference):
         (np.full((50, 3), 0.1), blobs(40, 3)),
         (blobs(50, 3), np.full((40, 4), 0.1)),
         (np.tile(blobs(3, 5), (20, 1)), np.tile(blobs(2, 2), (20, 1))),
-        (np.vstack([blobs(60, 5), np.full((1, 5), 1e9)]).astype("f4"), blobs(40, 4).astype("f4")),
     ],
-    ids=["one row", "two rows", "wide", "constant", "constant reference", "duplicates", "outlier"],
+    ids=["one row", "two rows", "wide", "constant", "constant reference", "duplicates"],
 )
 def test_degenerate_samples_give_finite_charts(X, reference, objective):
     with np.errstate(over="raise", invalid="raise", divide="raise"):
@@ -144,6 +143,19 @@ def test_degenerate_samples_give_finite_charts(X, reference, objective):
         Z = chart.transform(X)
     assert np.isfinite([chart.mmd2_, chart.hsic_]).all()
     assert abs(Z - reference.mean(axis=0)).max() <= 100 * np.ptp(reference) + 1e-6
+
+
+@pytest.mark.parametrize("objective", ["sampled", "nystroem", "exact"])
+@pytest.mark.parametrize("all_rows", [False, True])
+def test_an_outlier_maps_far_out_unless_it_is_fitted(objective, all_rows):
+    X, reference = np.vstack([blobs(60, 5), np.full((1, 5), 1e9)]).astype("f4"), blobs(40, 4).astype("f4")
+    options = {"max_rows": None, "early_stopping": False} if all_rows else {}
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        chart = ChartMap(reference, objective=objective, max_iter=5, **options).fit(X)
+        Z = chart.transform(X)
+    assert np.isfinite([chart.mmd2_, chart.hsic_, Z.sum()]).all()
+    is_near = abs(Z - reference.mean(axis=0)).max(axis=1) <= 100 * np.ptp(reference)
+    assert is_near.tolist() == [True] * 60 + [all_rows]
 
 
 @settings(derandomize=True, deadline=None, max_examples=8, database=None)

@@ -1,12 +1,14 @@
 """The second try: when it runs, what the radial chart gains, and its gradient."""
 
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
 
 import pcfast
 from pcfast import ChartMap, hsic, mmd2
-from pcfast.alignment.descent import judge
+from pcfast.alignment.descent import descend, judge
 from pcfast.alignment.frame import frames
 from pcfast.alignment.radial_problem import RadialProblem
 from pcfast.alignment.retry import hsic_on_more_rows
@@ -70,6 +72,46 @@ def test_a_radial_chart_maps_each_row_alone_and_is_saved(radial, tmp_path):
     np.testing.assert_array_equal(pcfast.load(tmp_path / "chart.npz").transform(DIFFUSE[:20]), expected)
     with pytest.raises(ValueError, match="overflow"):
         radial.transform(DIFFUSE[:2] * 1e200)
+
+
+def test_a_radial_chart_is_pickled_and_maps_dask_arrays(radial):
+    expected = radial.transform(DIFFUSE[:20])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(radial)).transform(DIFFUSE[:20]), expected)
+    rows = pytest.importorskip("dask.array").from_array(DIFFUSE[:20], chunks=(7, 150))
+    mapped = pytest.importorskip("pcfast.dask").transform(radial, rows)
+    np.testing.assert_allclose(mapped.compute(scheduler="synchronous"), expected, atol=1e-10)
+
+
+def test_a_radial_chart_is_plotted(radial):
+    left, right = pytest.importorskip("matplotlib.figure").Figure().subplots(1, 2)
+    plot = pytest.importorskip("pcfast.plot")
+    assert len(plot.mapped_rows(radial, DIFFUSE[:20], ax=left).collections[1].get_offsets()) == 20
+    np.testing.assert_array_equal(
+        plot.convergence(radial, ax=right).lines[0].get_ydata(), radial.history_["mmd2"]
+    )
+
+
+ODD_SAMPLES = {
+    "40 rows": DIFFUSE[:40],
+    "one feature": heavy_tailed(60, 1),
+    "constant columns": np.hstack([heavy_tailed(60, 3), np.full((60, 20), 0.1)]),
+    "duplicate rows": np.tile(DIFFUSE[:3], (20, 1)),
+    "duplicate columns": np.tile(heavy_tailed(60, 2), 15),
+    "constant": np.full((60, 4), 0.1),
+}
+
+
+@pytest.mark.parametrize("theirs", ODD_SAMPLES)
+@pytest.mark.parametrize("ours", ODD_SAMPLES)
+def test_odd_samples_give_finite_radial_charts(ours, theirs):
+    X, reference = ODD_SAMPLES[ours], ODD_SAMPLES[theirs]
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        problem, *both = radial_problem(X[10:], reference)
+        rows = JudgedRows(X[:10], reference)
+        outcome = descend(problem, rows, max_iter=5, hsic_weight=0.1, early_stopping=False)
+        Z = outcome.chart(X, 1)
+    assert outcome.quality.mmd2 == pytest.approx(judge(outcome.chart, *both, rows, 1).mmd2, abs=1e-4)
+    assert abs(Z - reference.mean(axis=0)).max() <= 100 * np.ptp(reference) + 1e-6
 
 
 def test_a_radial_chart_follows_units_and_precision(radial):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -16,14 +16,14 @@ from .._validation import Array, Seed, as_generator, as_rows, check_choice, chec
 from .descent import GOOD_COST, Outcome, cost, descend, judge
 from .frame import Frame, frames
 from .mapping import Chart
+from .outliers import outliers_among
 from .problem import ChartProblem
 from .radial import RadialChart
-from .retry import BAR_ROWS, HSIC_WEIGHT, retry_if_poor
-from .sampled import JudgedRows
-from .settings import PAPER, check_correspondences, check_settings, shared_columns
-from .starts import SAME_SPACE_STARTS, STARTS, start_chart
+from .retry import retry_if_poor
+from .sampled import JUDGED_REFERENCE_ROWS, JUDGED_ROWS, JudgedRows
+from .settings import HSIC_WEIGHT, PAPER, check_correspondences, check_settings
+from .starts import STARTS, columns_for, start_chart
 
-JUDGED_ROWS, JUDGED_REFERENCE_ROWS = BAR_ROWS, 1000
 _FEWEST_HELD_OUT, _START_ROWS = 5, 256
 
 
@@ -33,7 +33,8 @@ class ChartMap(TransformerMixin, BaseEstimator):
     The chart is an affine start plus a kernel correction, A k(landmarks, x). Preconditioned conjugate
     gradients lower the MMD² between the mapped rows and `X_reference`, and raise their HSIC with X.
     If held-out rows then show MMD² over 0.01 or normalised HSIC under 0.9, a radial chart is fitted
-    too, and the better is kept.
+    too, and the better is kept. Gross outliers on either side, such as sentinel values, are left out of
+    the fit and of its figures, unless `max_rows=None` and `early_stopping=False` ask for all rows.
 
     Parameters
     ----------
@@ -120,8 +121,7 @@ class ChartMap(TransformerMixin, BaseEstimator):
         widths = rows.shape[1], reference_rows.shape[1]
         settings = check_settings(self.get_params(deep=False), widths)
         start = check_choice("start", self.start, ("auto", *STARTS))
-        needed_by = f"start={start!r}" if start in SAME_SPACE_STARTS else ""
-        columns = shared_columns(X, self.X_reference, widths, needed_by=needed_by)
+        columns = columns_for(start, X, self.X_reference, widths)
         pairs = check_correspondences(correspondences, len(rows), len(reference_rows))
         max_iter = check_count("max_iter", self.max_iter, minimum=0)
         max_rows = None if self.max_rows is None else check_count("max_rows", self.max_rows, minimum=2)
@@ -129,16 +129,23 @@ class ChartMap(TransformerMixin, BaseEstimator):
         rng, n_threads = as_generator(self.random_state), resolve_threads(self.n_threads)
 
         fitted, held_out = _split(len(rows), pairs[:, 0], early_stopping, rng)
-        pairs = pairs[~np.isin(pairs[:, 0], np.setdiff1d(held_out, fitted))] if len(pairs) else pairs
-        reference_order = rng.permutation(len(reference_rows))
-        judged = JudgedRows(rows[held_out], reference_rows[reference_order[-JUDGED_REFERENCE_ROWS:]])
-        samples = _take(rows, fitted[:max_rows]), _take(reference_rows, reference_order[:max_rows])
+        has_held_out = len(fitted) < len(rows)
+        pairs = pairs[~np.isin(pairs[:, 0], held_out)] if has_held_out else pairs
+        order = rng.permutation(len(reference_rows))
+        ours = _Positions(fitted[:max_rows], held_out)
+        theirs = _Positions(order[:max_rows], order[-JUDGED_REFERENCE_ROWS:])
+        if max_rows is not None or early_stopping:
+            ours, usable = _without_outliers(rows, ours, pairs[:, 0])
+            theirs, usable_there = _without_outliers(reference_rows, theirs, pairs[:, 1])
+            pairs = pairs[usable & usable_there]
+        judged = JudgedRows(rows[ours.judged], reference_rows[theirs.judged])
+        samples = _take(rows, ours.fitted), _take(reference_rows, theirs.fitted)
         structure_weight = settings.hsic_weight
         if settings.hsic != "normalized" and structure_weight:
             structure_weight = HSIC_WEIGHT
         energy = settings.objective, settings.hsic, settings.hsic_weight
         may_retry = start == "auto" and energy == ("sampled", "normalized", HSIC_WEIGHT)
-        may_retry &= len(fitted) < len(rows) and not len(pairs)
+        may_retry &= has_held_out and not len(pairs)
 
         with blas_threads(1):
             target, reference = frames(samples, (self.gamma, self.reference_gamma), rng, n_threads)
@@ -206,6 +213,22 @@ def fitted_state(outcome: Outcome, start: str, target: Frame, reference: Frame) 
         "gamma_": target.gamma,
         "reference_gamma_": reference.gamma,
     }
+
+
+class _Positions(NamedTuple):
+    """The rows of one side that a fit reads, shuffled."""
+
+    fitted: Array
+    judged: Array
+
+
+def _without_outliers(rows: Array, positions: _Positions, paired: Array) -> tuple[_Positions, Array]:
+    """`positions` less the gross outliers, and which of the `paired` rows are none."""
+    read = np.concatenate([*positions, paired])
+    outliers = outliers_among(rows, read[np.sort(np.unique(read, return_index=True)[1])])
+    fitted, judged = (part[~np.isin(part, outliers)] for part in positions)
+    kept = _Positions(fitted, judged) if len(fitted) and len(judged) else positions
+    return kept, ~np.isin(paired, outliers)
 
 
 def _split(n_rows: int, paired: Array, hold_out: bool, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.linalg
 
 from .._native import crossprod, matmul
-from .._validation import Array, check_choice, check_number
-from ..kernels.bandwidth import resolve_gamma
+from .._validation import Array, check_number
+from ..kernels.bandwidth import gammas_for, measure
 
 _RANK, _SURE_RANK = 64, 32
 _MOST_OVERSTATEMENT = 0.2
@@ -45,6 +45,10 @@ class Frame:
         self.center = rows.mean(axis=0, dtype=np.float64).astype(rows.dtype)
         self._rng, self._n_threads = rng, n_threads
 
+    def draw(self, count: int) -> Array:
+        """At most `count` of the rows, in random order."""
+        return self.rows[self._rng.permutation(len(self.rows))[:count]]
+
     def normalize(self, rows: Array) -> Array:
         """`rows` in this frame's units."""
         normalized = rows - self.center
@@ -59,8 +63,7 @@ class Frame:
     @cached_property
     def principal(self) -> Principal:
         """The principal axes, found on a subsample."""
-        drawn = self._rng.permutation(len(self.rows))[: 2 * _SAMPLE_ROWS]
-        sample = self.normalize(self.rows[drawn])
+        sample = self.normalize(self.draw(2 * _SAMPLE_ROWS))
         n_rows, n_features = sample.shape
         rank = min(_RANK, n_features, max(n_rows // 6, min(n_rows, 16)))
         if n_features <= _DIRECT_FEATURES:
@@ -100,20 +103,19 @@ def frames(
     samples: tuple[Array, Array], gammas: tuple[Any, Any], rng: np.random.Generator, n_threads: int
 ) -> tuple[Frame, Frame]:
     """The target's frame and the reference's, in their common precision."""
-    ours, theirs = (
-        resolve_gamma(_check_gamma(name, gamma), rows, n_threads=n_threads)
-        for name, rows, gamma in zip(("gamma", "reference_gamma"), samples, gammas, strict=True)
-    )
+    ours = _gamma("gamma", gammas[0], {"X": samples[0]}, n_threads)
+    theirs = _gamma("reference_gamma", gammas[1], {"X_reference": samples[1]}, n_threads)
     # A chart holds the ratio of the two scales, which may be beyond float32 though neither is.
     dtype = np.result_type(*samples) if 1e-50 < ours / theirs < 1e50 else np.dtype(np.float64)
     target, reference = (rows.astype(dtype, copy=False) for rows in samples)
     return Frame(target, ours, rng, n_threads), Frame(reference, theirs, rng, n_threads)
 
 
-def _check_gamma(name: str, gamma: Any) -> float | str:
-    return (
-        check_choice(name, gamma, ("mean", "median")) if isinstance(gamma, str) else check_number(name, gamma)
-    )
+def _gamma(name: str, gamma: Any, sample: dict[str, Array], n_threads: int) -> float:
+    spread = measure(sample, n_threads)  # refuses overflow by the sample's name, whatever gamma is
+    if isinstance(gamma, str):
+        return gammas_for(name, gamma, sample, spread, n_threads)[0]
+    return check_number(name, gamma)
 
 
 def _trusted_rank(sample: Array, coordinates: Array) -> int:

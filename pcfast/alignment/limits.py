@@ -10,7 +10,7 @@ import numpy as np
 from .._validation import Array
 
 MAX_SHIFT = 1.5  # in standard deviations of the reference along the axis
-_MAX_LOG_ZOOM = 1.5
+_MAX_RMS_LOG_ZOOM = 1.5
 
 
 class ShiftLimits:
@@ -20,7 +20,7 @@ class ShiftLimits:
     """
 
     def __init__(self, spreads: Array, n_zooms: int = 1) -> None:
-        self._limits = np.append(np.maximum(MAX_SHIFT * spreads, 1e-30), [_MAX_LOG_ZOOM] * n_zooms)
+        self._limits = np.append(np.maximum(MAX_SHIFT * spreads, 1e-30), [_MAX_RMS_LOG_ZOOM] * n_zooms)
 
     def apply(self, parameters: Array) -> Array:
         """The weights for these parameters."""

@@ -107,6 +107,12 @@ def zoom(outputs: Array) -> tuple[Array, Array]:
     return factor, factor * (1 - bounded * bounded)
 
 
+def project(rows: Array, axes: Array, n_threads: int) -> tuple[Array, Array]:
+    """Coordinates on orthonormal axes, and what they leave of the rows."""
+    coordinates = matmul(rows, axes, n_threads)
+    return coordinates, rows - matmul(coordinates, np.ascontiguousarray(axes.T), n_threads)
+
+
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Slices of rows that each stay in cache."""
     step = max(1, _BLOCK_ELEMENTS // max(width, 64))

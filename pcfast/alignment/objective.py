@@ -7,13 +7,13 @@ from typing import Any, Self
 from .._estimator import replace_fitted_state, rows_to_fit
 from .._threads import blas_threads, resolve_threads
 from .._validation import Array, Seed, as_generator, as_rows, as_vector, check_choice
-from .chart import JUDGED_REFERENCE_ROWS, JUDGED_ROWS, ChartMap, fitted_state
+from .chart import ChartMap, fitted_state
 from .descent import Outcome, judge
 from .frame import frames
 from .problem import ChartProblem
-from .sampled import JudgedRows
-from .settings import PAPER, check_correspondences, check_settings, shared_columns
-from .starts import SAME_SPACE_STARTS, STARTS, start_chart
+from .sampled import JUDGED_REFERENCE_ROWS, JUDGED_ROWS, JudgedRows
+from .settings import PAPER, check_correspondences, check_settings
+from .starts import STARTS, columns_for, start_chart
 
 
 class ChartObjective:
@@ -101,8 +101,7 @@ class ChartObjective:
         reference_rows = as_rows("X_reference", X_reference)
         widths = rows.shape[1], reference_rows.shape[1]
         settings = check_settings(self._options, widths)
-        needed_by = f"start={start!r}" if start in SAME_SPACE_STARTS else ""
-        columns = shared_columns(X, X_reference, widths, needed_by=needed_by)
+        columns = columns_for(start, X, X_reference, widths)
         pairs = check_correspondences(correspondences, len(rows), len(reference_rows))
         partners = rows[pairs[:, 0]], reference_rows[pairs[:, 1]]
         rng, self._n_threads = as_generator(random_state), resolve_threads(n_threads)

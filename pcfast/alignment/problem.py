@@ -20,7 +20,7 @@ from .mapping import Chart, row_blocks
 from .sampled import JudgedRows, Quality, SampledStatistics
 from .settings import Settings
 
-SAMPLED_ROWS = 800
+_SAMPLED_ROWS = 800
 _SAMPLED_RANK = 32
 _MAX_FLOAT32_FACTOR = 100.0  # a Nyström factor magnifies the rounding of kernel values this much
 
@@ -45,7 +45,7 @@ class ChartProblem:
         self.is_preconditioned = settings.precondition
         self._sampled = settings.objective == "sampled"
         self.dtype = np.dtype(np.float32) if self._sampled else target.center.dtype
-        rows = self._draw(target.rows) if self._sampled else target.rows
+        rows = target.draw(_SAMPLED_ROWS) if self._sampled else target.rows
         bases = [self._basis(0, rows, self._target_inputs)]
         if settings.objective == "nystroem":
             bases.append(self._basis(1, reference.rows, self._reference_rows))
@@ -130,13 +130,11 @@ class ChartProblem:
         )
 
     def _statistics(self, rows: Array, reference_rows: Array) -> SampledStatistics:
-        parts = self._start_rows(rows), self.target.normalize(rows)
-        arrays = (*parts, self._reference_rows(reference_rows), self.span)
-        start, target, reference, span = (a.astype(np.float32, copy=False) for a in arrays)
-        return SampledStatistics(start, target, reference, span, self._n_threads)
+        samples = self.target.normalize(rows), self._reference_rows(reference_rows)
+        return SampledStatistics(self._start_rows(rows), *samples, self.span, self._n_threads)
 
     def _sampled_energy(self, rows: Array) -> Energy:
-        statistics = self._statistics(rows, self._draw(self.reference.rows))
+        statistics = self._statistics(rows, self.reference.draw(_SAMPLED_ROWS))
         features, n_threads = self.features.values.astype(np.float32, copy=False), self._n_threads
         weight, normalize = self._hsic_weight, self._normalize
 
@@ -190,9 +188,6 @@ class ChartProblem:
         else:
             landmarks = to_inputs(choice[side])
         return NystroemBasis.from_landmarks(landmarks, 1.0, n_threads=n_threads)
-
-    def _draw(self, rows: Array) -> Array:
-        return rows[self._rng.permutation(len(rows))[:SAMPLED_ROWS]]
 
     def _target_inputs(self, rows: Array) -> Array:
         inputs = self.target.normalize(rows).astype(self.dtype, copy=False)

@@ -10,7 +10,7 @@ import numpy as np
 from .._native import matmul
 from .._validation import Array
 from ..kernels.matrices import rbf_kernel
-from .mapping import radii, row_blocks, zoom
+from .mapping import project, radii, row_blocks, zoom
 
 _LINEAR_AXES, _KERNEL_AXES = 16, 32
 _KERNEL_GAMMA = 4.0  # directions are shorter than rows, and the linear features cover the smooth part
@@ -88,9 +88,3 @@ class RadialChart:
         coordinates, remainders = project(normalized, self.axes, n_threads)
         spray = np.take(remainders, self.source, axis=1) * self.gain
         return split_rows(normalized, coordinates, spray, self.stretch, self.landmarks, n_threads)
-
-
-def project(rows: Array, axes: Array, n_threads: int) -> tuple[Array, Array]:
-    """Coordinates on orthonormal axes, and what they leave of the rows."""
-    coordinates = matmul(rows, axes, n_threads)
-    return coordinates, rows - matmul(coordinates, np.ascontiguousarray(axes.T), n_threads)

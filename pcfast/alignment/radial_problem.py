@@ -12,8 +12,8 @@ from .._native import crossprod, matmul
 from .._validation import Array
 from .frame import Frame, leading_axes, skew_signs
 from .limits import MAX_SHIFT, ShiftLimits
-from .mapping import radii, zoom
-from .radial import RadialChart, directions, project, split_rows, zoomed_lead
+from .mapping import project, radii, zoom
+from .radial import RadialChart, directions, split_rows, zoomed_lead
 from .sampled import JudgedRows, Quality, SampledStatistics
 from .starts import pair_columns
 
@@ -34,7 +34,7 @@ class RadialProblem:
     ) -> None:
         self._target, self._reference = target, reference
         self._hsic_weight, self._n_threads = hsic_weight, n_threads
-        ours, theirs = _draw(target, _AXES_ROWS, rng), _draw(reference, _REFERENCE_ROWS, rng)
+        ours, theirs = _draw(target, _AXES_ROWS), _draw(reference, _REFERENCE_ROWS)
         rank = min(_RANK, ours.shape[1], theirs.shape[1], len(ours) // 3, len(theirs))
         axes, self._span = (_axes(rows, rank, rng, n_threads) for rows in (ours, theirs))
         coordinates, remainders = _as_if_unseen(ours, axes, rng, n_threads)
@@ -92,8 +92,8 @@ class RadialProblem:
         """The exact statistics of these rows, as a function of the parameters."""
         parts = self._start.split(rows.target, self._n_threads)
         samples = self._target.normalize(rows.target), self._reference.normalize(rows.reference)
-        lead, spray, features, ours, theirs = (a.astype(np.float32, copy=False) for a in (*parts, *samples))
-        statistics = SampledStatistics(spray, ours, theirs, self._span, self._n_threads)
+        lead, spray, features = (part.astype(np.float32, copy=False) for part in parts)
+        statistics = SampledStatistics(spray, *samples, self._span, self._n_threads)
         return lambda x: statistics.quality(_moves(lead, features @ self._weights(x).astype(np.float32)))
 
     def chart(self, x: Array) -> RadialChart:
@@ -109,9 +109,8 @@ def _moves(lead: Array, outputs: Array) -> Array:
     return np.hstack([zoomed_lead(lead, outputs), outputs[:, -2:-1]])
 
 
-def _draw(frame: Frame, count: int, rng: np.random.Generator) -> Array:
-    rows = frame.rows[rng.permutation(len(frame.rows))[:count]]
-    return frame.normalize(rows).astype(np.float32, copy=False)
+def _draw(frame: Frame, count: int) -> Array:
+    return frame.normalize(frame.draw(count)).astype(np.float32, copy=False)
 
 
 def _axes(rows: Array, rank: int, rng: np.random.Generator, n_threads: int) -> Array:

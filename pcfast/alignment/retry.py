@@ -11,10 +11,10 @@ from ..kernels.hsic import hsic
 from .descent import GOOD_COST, SAMPLING_MMD2, Outcome, cost, descend
 from .frame import Frame
 from .radial_problem import RadialProblem
-from .sampled import JudgedRows, Quality
+from .sampled import JUDGED_ROWS, JudgedRows, Quality
+from .settings import HSIC_WEIGHT
 
-BAR_ROWS, HSIC_WEIGHT = 500, 0.1
-_FEWEST_ROWS = 24
+_FEWEST_ROWS, _FEWEST_HELD_OUT = 24, 4
 _MOST_VALUES = 1 << 23  # in both samples; a second try would more than double the longest fits
 
 
@@ -31,13 +31,15 @@ def retry_if_poor(
     if len(target.rows) < _FEWEST_ROWS or target.rows.size + reference.rows.size > _MOST_VALUES:
         return first
     rows = held_out.target
-    is_few = len(rows) < BAR_ROWS
+    is_few = len(rows) < JUDGED_ROWS
+    if len(rows) < _FEWEST_HELD_OUT:  # the others were outliers
+        return first
 
     def expected(outcome: Outcome) -> Quality:
         if not is_few:
             return outcome.quality
         mapped, gammas = outcome.chart(rows, n_threads), (target.gamma, reference.gamma)
-        return Quality(outcome.quality.mmd2, hsic_on_more_rows(rows, mapped, gammas, BAR_ROWS, n_threads))
+        return outcome.quality._replace(hsic=hsic_on_more_rows(rows, mapped, gammas, JUDGED_ROWS, n_threads))
 
     quality = expected(first)
     mmd2 = quality.mmd2 + (0.0 if is_few else SAMPLING_MMD2)

@@ -13,8 +13,9 @@ import numpy as np
 from .._native import crossprod, matmul
 from .._validation import Array
 from ..kernels.matrices import rbf_kernel
-from .mapping import zoom
+from .mapping import project, zoom
 
+JUDGED_ROWS, JUDGED_REFERENCE_ROWS = 500, 1000
 _LOWEST_EXPONENT = -40.0  # keeps products of kernel values clear of subnormals
 _POWER = 3
 _FLAT = 1e-6  # a centred kernel matrix with smaller entries is rounding noise
@@ -50,15 +51,17 @@ class _Kernels(NamedTuple):
 class SampledStatistics:
     """The statistics of zoom · start + outputs[:, :rank] @ spanᵀ. The extra output, if any, zooms.
 
-    `start`, `reference` and `target` are float32 rows in units where gamma = 1.
+    `start`, `reference` and `target` are rows in units where gamma = 1. The arithmetic is float32.
     """
 
     def __init__(self, start: Array, target: Array, reference: Array, span: Array, n_threads: int) -> None:
         self._n_threads = n_threads
-        self._head = matmul(start, span, n_threads)
+        start, target, reference, span = (
+            array.astype(np.float32, copy=False) for array in (start, target, reference, span)
+        )
+        self._head, tail = project(start, span, n_threads)
         reference_head = matmul(reference, span, n_threads)
         # Twice the inner products outside the span, as they enter exp(-|a|² + 2ab - |b|²).
-        tail = start - matmul(self._head, np.ascontiguousarray(span.T), n_threads)
         doubled = np.multiply(tail.T, 2, order="C")
         self._own_tail = matmul(tail, doubled, n_threads)
         self._cross_tail = matmul(reference, doubled, n_threads)

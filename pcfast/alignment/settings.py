@@ -18,7 +18,8 @@ from .._validation import (
 )
 from ..kernels.landmarks import MAX_LANDMARKS
 
-_DEFAULT_WEIGHTS = {"normalized": 0.1, "biased": 0.1, "trace": 1e-8}
+HSIC_WEIGHT = 0.1
+_DEFAULT_WEIGHTS = {"normalized": HSIC_WEIGHT, "biased": HSIC_WEIGHT, "trace": 1e-8}
 
 PAPER: dict[str, Any] = {
     "objective": "nystroem",

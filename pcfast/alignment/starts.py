@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .._validation import Array
 from .frame import Frame, Principal
 from .mapping import Chart, row_blocks
+from .settings import shared_columns
 
 # An axis is stretched as little as will do: more would magnify noise and lose structure. But the common
 # factor that makes up for a low limit also inflates the reference's faint axes, so it has a limit too.
@@ -14,7 +17,12 @@ _STRETCH_LIMITS = (1.15, 1.5, 2.0, 3.0, 4.0)
 _MOST_INFLATION = 1.75
 
 STARTS = ("axes", "identity", "moments", "random")
-SAME_SPACE_STARTS = ("identity", "moments")
+
+
+def columns_for(start: str, X: Any, X_reference: Any, widths: tuple[int, int]) -> Array | None:
+    """`shared_columns`, refusing a start that needs the same features where they differ."""
+    needed_by = f"start={start!r}" if start in ("identity", "moments") else ""
+    return shared_columns(X, X_reference, widths, needed_by=needed_by)
 
 
 def start_chart(name: str, target: Frame, reference: Frame, columns: Array | None) -> Chart:
