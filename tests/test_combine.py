@@ -257,3 +257,39 @@ def test_unmarked_training_labels_do_not_make_class_scores_overconfident():
     improved = combine(chances, y=visible(classes, slice(200)), X=X).scores
     before, after = (((each - np.eye(4)[classes])[200:] ** 2).mean() for each in (chances, improved))
     assert after <= 1.01 * before
+
+
+def few_level_job(seed, kind):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(700, 6))
+    signal = 0.8 * X[:, 0] + 0.5 * X[:, 1] * X[:, 2] - 0.4 * X[:, 3]
+    truth = rng.poisson(np.exp(0.8 * signal)) if kind == "counts" else signal + rng.normal(size=700) > 0.5
+    return X, signal, truth.astype(float)
+
+
+@pytest.mark.parametrize("with_X", [True, False])
+@pytest.mark.parametrize("kind", ["counts", "binary"])
+def test_unmarked_training_labels_of_few_levels_do_no_harm(kind, with_X):
+    gains, ratios, test = [], [], slice(200, None)
+    for seed in range(3):
+        X, _, truth = few_level_job(seed, kind)
+        forest = RandomForestRegressor(15, min_samples_leaf=3, random_state=0).fit(X[:200], truth[:200])
+        scores = forest.predict(X)
+        improved = combine(scores, y=visible(truth, slice(200)), X=X if with_X else None).scores
+        gains.append(gain(truth, scores, improved, test))
+        ratios.append(rmse(truth[test], improved[test]) / rmse(truth[test], scores[test]))
+    assert np.mean(gains) > -0.001
+    assert np.mean(ratios) < 1.005
+
+
+@pytest.mark.parametrize("kind", ["counts", "binary"])
+def test_predictions_stay_in_the_range_of_counts_and_binary_labels(kind):
+    X, signal, truth = few_level_job(0, kind)
+    y = visible(truth, slice(200))
+    bounded = combine(50 * signal, y=y, X=X).scores
+    free = combine(50 * signal, y=y + 0.5, X=X).scores - 0.5
+    assert free.min() < 0 < bounded.min()
+    assert (bounded.max() < 1) == (kind == "binary")
+    assert (np.argsort(bounded) == np.argsort(free)).all()
+    inside = (free > 0.01) & (free < 0.99)
+    assert_allclose(bounded[inside], free[inside], atol=1e-6)

@@ -229,6 +229,8 @@ def _fit_batch(
             uses = view.uses_references, view.uses_scores
             for target, *by_level in zip(targets, *fits[:2], strict=True):
                 target.level_experts += [Expert(source, *uses, fit) for fit in by_level]
+                if isinstance(target, ScoreTarget) and not view.uses_scores:
+                    target.blind_votes.append(by_level[0].held_out)
             for target, residual, *replacements in zip(scored, *fits[2:], strict=True):
                 target.value_experts.append(Expert(source, *uses, residual))
                 if not view.uses_scores:

@@ -35,6 +35,8 @@ class Calibration:
     @classmethod
     def fit(cls, column: int, scaler: Scaler, scores: Array, values: Array) -> Calibration:
         """From the raw `scores` of the labelled rows and their `values`, which must vary."""
+        is_count = values.min() == 0 and bool((values == values.round()).all())
+        is_binary = is_count and values.max() == 1
         usual = (scores >= scaler.low[column]) & (scores <= scaler.high[column])
         if usual.sum() > 2 and np.ptp(values[usual]) > 0:
             scores, values = scores[usual], values[usual]
@@ -54,7 +56,10 @@ class Calibration:
         is_close = kept.mean() < max((3 if certainty > 3 else 10) * refitted.mean(), _CLOSE_ERROR)
         is_other_scale = not (is_close and slope > 0 and scaler.factor[column] > 0)
         need = 1.0 if is_other_scale else float(np.clip(certainty / 2 - 0.25, 0, 1))
-        head = ScoreHead(column, intercept, slope, offset, scale)
+        # Rare counts also look like 0/1 labels, but their scores may then pass 1.
+        has_ceiling = is_binary and (is_other_scale or scores.max() <= 1)
+        bounds = (0.0 if is_count else -np.inf, 1.0 if has_ceiling else np.inf)
+        head = ScoreHead(column, intercept, slope, offset, scale, bounds=bounds)
         return cls(head, unchanged(column, scaler), need, is_other_scale)
 
     def rescaled(self, head: ScoreHead, need: float) -> ScoreHead:

@@ -38,8 +38,12 @@ class Outcome:
         """With the gains of held-out predictions, made with all experts and without the references'."""
         merit = judge(with_all)
         gains = merit - judge(initial)
+        # A label counts twice: it judges its own row's prediction, and it teaches the others'. That makes
+        # the rows' gains covary. As kernels are symmetric, the covariances add up to the variances at most,
+        # and come close to them when few labels teach much.
+        spread = np.sqrt(2) * standard_error(gains, judge.rows_per_term)
         # One more pair or row could have gone either way, which matters when hardly any changed.
-        stderr = np.hypot(standard_error(gains, judge.rows_per_term), judge.resolution)
+        stderr = np.hypot(spread, judge.resolution)
         return replace(
             self,
             gain=float(gains.mean()),

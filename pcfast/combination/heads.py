@@ -13,6 +13,7 @@ from .stacking import probabilities
 MAX_LEVELS = 24
 N_BINS = 8
 _LINE_ROWS = 5.0
+_MARGIN = 1e-4
 
 
 def fit_slope(scores: Array, values: Array) -> float:
@@ -34,6 +35,12 @@ def assign_levels(values: Array) -> Array:
         return level
     middle = (counts.cumsum() - counts / 2) / len(values)
     return np.unique((middle * N_BINS).astype(np.intp), return_inverse=True)[1][level]
+
+
+def _above(values: Array, floor: float) -> Array:
+    """`values`, with those that come within a small margin of `floor` bent to stay above it, in order."""
+    shortfall = np.maximum(floor + _MARGIN - values, 0)
+    return np.where(shortfall > 0, floor + _MARGIN**2 / (_MARGIN + shortfall), values)
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,7 @@ class ScoreHead:
     """One score column: a mix of the calibrated initial score, that plus a correction, and a mean of levels.
 
     It works on standardised labels. `sums` has one column for the correction, then one a level.
+    The output stays within `bounds`.
     """
 
     column: int
@@ -85,6 +93,7 @@ class ScoreHead:
     likelihood_weight: float = 1.0
     correction_weight: float = 0.0
     mix: tuple[float, ...] = (1.0, 0.0, 0.0)
+    bounds: tuple[float, float] = (-np.inf, np.inf)
 
     @property
     def n_sums(self) -> int:
@@ -99,7 +108,7 @@ class ScoreHead:
         """New scores, from all columns of the standardised initial scores."""
         own, levels = standard[:, self.column], self.levels
         if levels is None:
-            return (self.offset + self.scale * (self.intercept + self.slope * own))[:, None]
+            return self._on_label_scale(self.intercept + self.slope * own)
         # The labels say nothing about what lies beyond their rows' scores, so that part passes through.
         own = np.clip(own, levels.low, levels.high)
         initial, correction = self.intercept + self.slope * own, sums[:, 0] + self.own_weight * own
@@ -107,7 +116,11 @@ class ScoreHead:
         logits += self.correction_weight * correction[:, None] * levels.values
         value = self.mix @ np.array([initial, initial + correction, probabilities(logits) @ levels.values])
         value += self.outer_slope * (standard[:, self.column] - own)
-        return (self.offset + self.scale * value)[:, None]
+        return self._on_label_scale(value)
+
+    def _on_label_scale(self, value: Array) -> Array:
+        floor, ceiling = self.bounds
+        return -_above(-_above(self.offset + self.scale * value, floor), -ceiling)[:, None]
 
 
 @dataclass(frozen=True)

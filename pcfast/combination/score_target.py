@@ -12,6 +12,7 @@ from .encoding import fences
 from .evidence import PairJudge, blend, weigh_candidates, worth_of
 from .experts import Expert, Outcome, weighted_sum, without_references
 from .heads import Levels, ScoreHead, assign_levels
+from .memorised import lean_outwards, levels_are_clusters, memorised_part, opposes
 from .smoothing import Regression
 from .stacking import probabilities, stack_linear, stack_logits
 
@@ -19,21 +20,6 @@ from .stacking import probabilities, stack_linear, stack_logits
 # Each keeps a little of the initial score, so that rows that the levels tie stay in their order.
 _MIXES = 0.98 * np.array([(4 - a - b, a, b) for a in range(5) for b in range(5 - a)]) / 4 + [0.02, 0, 0]
 _ERROR_WEIGHT = 0.25
-_MEMORISED_Z = 1.5
-_OPPOSED_COSINE = -0.2
-
-
-def _opposes(step: Array, direction: Array) -> bool:
-    """Whether `step` clearly runs against the centred `direction`."""
-    return bool(
-        step @ direction < _OPPOSED_COSINE * np.linalg.norm(step - step.mean()) * np.linalg.norm(direction)
-    )
-
-
-def _without_tails(values: Array) -> Array:
-    centred = values - np.median(values)
-    limit = 2 * np.median(np.abs(centred))
-    return np.clip(centred, -limit, limit)
 
 
 class ScoreTarget:
@@ -69,11 +55,13 @@ class ScoreTarget:
         self.initial = initial[:n_checked]
         self.residual = (values[:n_fresh] - initial)[:, None]
         self.level_residual = self.outcome[:n_fresh] - probabilities(likelihood + self.levels.log_prior)
+        self.pool_scores = pool_scores
         self.pool_value = (head.intercept + head.slope * pool_scores)[:, None]
         self.pool_levels = probabilities(self.levels.log_likelihood(pool_scores) + self.levels.log_prior)
         self.value_experts: list[Expert] = []
         self.level_experts: list[Expert] = []
         self.blind_estimates: list[Array] = []  # held-out estimates of the label that do not see the score
+        self.blind_votes: list[Array] = []  # the same for its level
 
     def add_replacement(self, expert: Expert) -> None:
         """Add a prediction of the label itself, as the step that leads to it from the initial score."""
@@ -84,42 +72,35 @@ class ScoreTarget:
 
     def fit(self, seed: int) -> Outcome:
         by_value, by_level, need = self.value_experts, self.level_experts, self.calibration.need
+        n, mixes, blind = self.n_checked, _MIXES, self.blind_estimates
         roughness = self._memorised_part()
         if roughness is not None:
-            by_value = [e for e in by_value if _opposes(e.fit.held_out[:, 0], roughness)]
+            by_value = [e for e in by_value if opposes(e.fit.held_out[:, 0], roughness)]
             if self.minds_error:
                 by_value, by_level = ([e for e in kind if not e.uses_scores] for kind in (by_value, by_level))
+            labels = self.values[:n], self.outcome[:n]
+            if not levels_are_clusters(self.judge, self.levels, *labels, blind, self.blind_votes):
+                by_level, mixes = [], _MIXES[_MIXES[:, 2] == 0]
             need = float(self.calibration.is_other_scale)
 
-        head, outcome, with_all = self._fit(by_value, by_level, seed)
+        head, outcome, with_all = self._fit(by_value, by_level, mixes, seed)
         without = with_all
         if any(expert.uses_references for expert in by_value + by_level):
-            without = self._fit(without_references(by_value), without_references(by_level), seed)[2]
+            without = self._fit(without_references(by_value), without_references(by_level), mixes, seed)[2]
         # Only the part of the output that is still the initial score can be on that score's scale.
         need = 1 - (1 - need) * head.initial_share if self.has_scale else 0.0
         outcome = replace(outcome, head=self.calibration.rescaled(head, need))
         return outcome.judged(self.judge, self.own[: self.n_checked], with_all, without)
 
     def _memorised_part(self) -> Array | None:
-        """What the scores know beyond the other inputs, if they seem to have been trained on these labels.
-
-        A model goes part of the way from its neighbours' labels to a training row's own, so the label lies
-        further on in the same direction. Learning to exaggerate that would harm every other row.
-        """
-        if not self.blind_estimates:
-            return None
-        roughness = self.initial - np.mean(self.blind_estimates, axis=0)
-        roughness -= roughness.mean()
-        residual = self.residual[: self.n_checked, 0]
-        # Long tails can hide the pattern, so it is also sought without them.
-        agreements = roughness * residual, _without_tails(roughness) * _without_tails(residual)
-        if all(each.sum() <= _MEMORISED_Z * np.linalg.norm(each) for each in agreements):
-            return None
-        centred = self.initial - self.initial.mean()  # a change along the scores themselves is only a scale
-        return roughness - centred * (centred @ roughness) / (centred @ centred + 1e-12)
+        n = self.n_checked
+        is_suspect = self.has_scale and lean_outwards(
+            self.calibration, self.own[:n], self.values[:n], self.pool_scores
+        )
+        return memorised_part(self.initial, self.residual[:n, 0], self.blind_estimates, is_suspect)
 
     def _fit(
-        self, by_value: list[Expert], by_level: list[Expert], seed: int
+        self, by_value: list[Expert], by_level: list[Expert], mixes: Array, seed: int
     ) -> tuple[ScoreHead, Outcome, Array]:
         n, levels = self.n_checked, self.levels
         steps = [expert.fit.held_out[:, 0] for expert in by_value]
@@ -130,13 +111,13 @@ class ScoreTarget:
         )
 
         heads = np.array([self.initial, self.initial + correction, chance @ levels.values])
-        candidates = _MIXES @ heads
+        candidates = mixes @ heads
         merit = np.array([self.judge(candidate) for candidate in candidates])
         if self.minds_error:  # the order alone would not notice a larger error
             errors = (candidates - self.values[:n]) ** 2
             merit -= _ERROR_WEIGHT * max(1 - merit[0].mean(), 0.02) * errors / (errors[0].mean() + 1e-12)
         worth = worth_of(self.values[:n]) if self.has_scale else n
-        mix = weigh_candidates(merit - merit[0], 2, np.random.default_rng(seed), worth) @ _MIXES
+        mix = weigh_candidates(merit - merit[0], 2, np.random.default_rng(seed), worth) @ mixes
 
         head = replace(
             self.calibration.head,

@@ -1,0 +1,93 @@
+"""Signs that a model was trained on the labels that are meant to judge it, and what they can still show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._validation import Array
+from .calibration import Calibration
+from .evidence import Judge, standard_error
+from .heads import Levels
+from .stacking import stack_linear, stack_logits
+
+_MEMORISED_Z = 1.5
+_ACROSS_Z = 2.0
+_CLUSTERED_Z = 0.75
+_OPPOSED_COSINE = -0.2
+
+
+def _without_tails(values: Array) -> Array:
+    centred = values - np.median(values)
+    limit = 2 * np.median(np.abs(centred))
+    return np.clip(centred, -limit, limit)
+
+
+def _agreement(first: Array, second: Array) -> float:
+    """The z of a positive product. Long tails can hide one, so it is also sought without them."""
+    products = first * second, _without_tails(first) * _without_tails(second)
+    return max(float(each.sum() / (np.linalg.norm(each) + 1e-300)) for each in products)
+
+
+def memorised_part(
+    initial: Array, residual: Array, blind_estimates: Sequence[Array], is_suspect: bool
+) -> Array | None:
+    """What the scores know beyond the other inputs, if they seem to have been trained on these labels.
+
+    A model goes part of the way from its neighbours' labels to a training row's own, so the label lies
+    further on in the same direction. Learning to exaggerate that would harm every other row.
+    `is_suspect` is the verdict of `lean_outwards`.
+    """
+    if not blind_estimates:  # nothing can clear the scores, and no step can be shown to oppose them
+        return np.zeros_like(initial) if is_suspect else None
+    roughness = initial - np.mean(blind_estimates, axis=0)
+    roughness -= roughness.mean()
+    centred = initial - initial.mean()  # a change along the scores themselves is only a scale
+    across = roughness - centred * (centred @ roughness) / (centred @ centred + 1e-12)
+    if _agreement(roughness, residual) > _MEMORISED_Z:
+        return across
+    # Scores that nearly equal the labels drown the pattern, which then shows only across them. So does a
+    # reference that explains the error of honest scores, hence the need for a second sign.
+    return across if is_suspect and _agreement(across, residual) > _ACROSS_Z else None
+
+
+def lean_outwards(calibration: Calibration, scores: Array, values: Array, pool_scores: Array) -> bool:
+    """Whether the labelled rows' scores spread wider than the pool's, and their labels wider still.
+
+    This sign of memorising needs no other view of the rows. All three are standardised.
+    """
+    if calibration.is_other_scale:
+        return False
+    slope = calibration.original.scale / calibration.head.scale
+    centred = scores - scores.mean()
+    ours, pool = (np.abs(each - pool_scores.mean()) for each in (scores, pool_scores))
+    is_wider = ours.mean() > pool.mean() + 1e-6
+    return bool(is_wider) and _agreement(centred, values - values.mean() - slope * centred) > _MEMORISED_Z
+
+
+def opposes(step: Array, direction: Array) -> bool:
+    """Whether `step` clearly runs against the centred `direction`."""
+    return bool(
+        step @ direction < _OPPOSED_COSINE * np.linalg.norm(step - step.mean()) * np.linalg.norm(direction)
+    )
+
+
+def levels_are_clusters(
+    judge: Judge,
+    levels: Levels,
+    values: Array,
+    outcome: Array,
+    blind_estimates: Sequence[Array],
+    blind_votes: Sequence[Array],
+) -> bool:
+    """Whether voting on the level orders held-out rows better than regression, when neither sees the scores.
+
+    Memorised scores make any levels look well separated. This comparison is one that they cannot flatter.
+    """
+    if not blind_votes or len(levels.values) < 3:  # with two levels, the two ask the same question
+        return False
+    by_level = stack_logits(np.zeros_like(outcome), blind_votes, levels.log_prior, outcome)[2] @ levels.values
+    by_value = stack_linear([each - values.mean() for each in blind_estimates], values - values.mean())[1]
+    lead = judge(by_level) - judge(by_value)
+    return bool(lead.mean() > _CLUSTERED_Z * standard_error(lead, judge.rows_per_term))
