@@ -14,7 +14,8 @@ from .stacking import stack_linear, stack_logits
 
 _MEMORISED_Z = 1.5
 _ACROSS_Z = 2.0
-_CLUSTERED_Z = 0.75
+_CLUSTERED_Z = 0.5
+_CLUSTERED_SHARE = 0.75  # of the memorised scores' τ
 _OPPOSED_COSINE = -0.2
 
 
@@ -76,6 +77,7 @@ def opposes(step: Array, direction: Array) -> bool:
 def levels_are_clusters(
     judge: Judge,
     levels: Levels,
+    initial: Array,
     values: Array,
     outcome: Array,
     blind_estimates: Sequence[Array],
@@ -84,10 +86,13 @@ def levels_are_clusters(
     """Whether voting on the level orders held-out rows better than regression, when neither sees the scores.
 
     Memorised scores make any levels look well separated. This comparison is one that they cannot flatter.
+    The votes must also come near the scores, since between two poor estimates either can lead by chance.
     """
     if not blind_votes or len(levels.values) < 3:  # with two levels, the two ask the same question
         return False
     by_level = stack_logits(np.zeros_like(outcome), blind_votes, levels.log_prior, outcome)[2] @ levels.values
     by_value = stack_linear([each - values.mean() for each in blind_estimates], values - values.mean())[1]
-    lead = judge(by_level) - judge(by_value)
-    return bool(lead.mean() > _CLUSTERED_Z * standard_error(lead, judge.rows_per_term))
+    merit = judge(by_level)
+    lead = merit - judge(by_value)
+    is_ahead = lead.mean() > _CLUSTERED_Z * standard_error(lead, judge.rows_per_term)
+    return bool(is_ahead and merit.mean() > _CLUSTERED_SHARE * judge(initial).mean())

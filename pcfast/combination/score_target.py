@@ -78,8 +78,8 @@ class ScoreTarget:
             by_value = [e for e in by_value if opposes(e.fit.held_out[:, 0], roughness)]
             if self.minds_error:
                 by_value, by_level = ([e for e in kind if not e.uses_scores] for kind in (by_value, by_level))
-            labels = self.values[:n], self.outcome[:n]
-            if not levels_are_clusters(self.judge, self.levels, *labels, blind, self.blind_votes):
+            rows = self.initial, self.values[:n], self.outcome[:n]
+            if not levels_are_clusters(self.judge, self.levels, *rows, blind, self.blind_votes):
                 by_level, mixes = [], _MIXES[_MIXES[:, 2] == 0]
             need = float(self.calibration.is_other_scale)
 
