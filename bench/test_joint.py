@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy.linalg import cholesky, eigh, inv
+from numpy.linalg import cholesky, eigh, inv  # SciPy's would start a second BLAS, whose threads spin
 from scipy.stats import zscore
 
 import pcfast
@@ -32,11 +32,11 @@ def with_numpy(scores, references, y, relevance):
         gram, centred = H.T @ H, H - H.mean(axis=0)
         for noise in NOISES:
             P = inv(gram + noise * H[landmarks])
-            block = centred @ cholesky(2 * P - P @ gram @ P, lower=True)
+            block = centred @ cholesky(2 * P - P @ gram @ P)
             for strength, step in itertools.product(STRENGTHS, range(1, max(STEPS) + 1)):
                 if step == 1:
                     Y[:, 0], Y[:, 1:] = start, np.sqrt(strength) * block
-                top = eigh(Y.T @ Y, subset_by_index=(300, 300))[1][:, 0]
+                top = eigh(Y.T @ Y)[1][:, -1]
                 f = Y @ (top * np.sign(top[0]))
                 Y[:, 0] = f = f / np.linalg.norm(f)
                 if step in STEPS and (tau := pcfast.kendall_score(y[:N_LABELS], f[:N_LABELS])) > best_tau:
