@@ -5,6 +5,7 @@ cdef class Memory:
     cdef object owner
     cdef char* at
     cdef pc_int stride, count
+    cdef bint reusable
     cdef object view(self, dtype)
 
 

@@ -1,8 +1,10 @@
 """The CPU target, working memory, and the one parallel loop that runs every task."""
 
+cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
+from libc.string cimport memset
 
 from .core cimport pc_find_kernels, pc_gemm, pc_int, pc_kernels, pc_task
 
@@ -21,6 +23,9 @@ cdef extern from "threading.h" nogil:
 
 cdef enum:
     CACHE_LINE = 64
+    LEAST_SPARE = 16 << 10
+    SPARE_BYTES = 64 << 20
+    SPARE_BLOCKS = 16
     BLAS_FEATURES = 128  # from here on, the vendor's GEMM beats 128-bit vectors
     BLAS_CALLERS = 64  # the most that SciPy's OpenBLAS takes
 
@@ -52,11 +57,40 @@ def default_threads():
     return omp_get_max_threads()
 
 
+# Finished calls' blocks, oldest first, guarded by the GIL. The system allocator would hand them back, and
+# faulting their pages in again takes as long as a mid-sized call itself.
+cdef list spares = []
+
+
+cdef int keep_spare(block) except -1:
+    cdef pc_int kept = 0
+    spares.append(block)
+    for block in spares:
+        kept += len(block)
+    while kept > SPARE_BYTES or len(spares) > SPARE_BLOCKS:
+        kept -= len(spares.pop(0))
+    return 0
+
+
+cdef object take_spare(pc_int size):
+    cdef pc_int index
+    for index in range(len(spares) - 1, -1, -1):
+        if size <= len(spares[index]) <= size + size // 4:
+            return spares.pop(index)
+    return None
+
+
+@cython.no_gc
 cdef class Memory:
     """`count` blocks, `stride` bytes apart, that share no cache line."""
 
+    def __dealloc__(self):
+        if self.reusable:
+            keep_spare(self.owner)
+
     cdef object view(self, dtype):
-        """The blocks as the rows of an array."""
+        """The blocks as the rows of an array, which may outlive this object."""
+        self.reusable = False
         cdef pc_int start = self.at - <char*>address(self.owner)
         return self.owner[start:start + self.count * self.stride].view(dtype).reshape(self.count, -1)
 
@@ -65,8 +99,13 @@ cdef Memory allocate(pc_int size, pc_int count=1, bint zeroed=False):
     # NumPy raises MemoryError, and asks for huge pages.
     cdef Memory memory = Memory.__new__(Memory)
     memory.stride, memory.count = round_up(size, CACHE_LINE), count
-    memory.owner = (zeros if zeroed else empty)(memory.stride * count + CACHE_LINE, byte)
-    memory.at = <char*>address(memory.owner)
+    size = memory.stride * count + CACHE_LINE
+    cdef bint reusable = LEAST_SPARE <= size <= SPARE_BYTES // 4
+    spare = take_spare(size) if reusable else None
+    memory.owner = (zeros if zeroed else empty)(size, byte) if spare is None else spare
+    memory.at, memory.reusable = <char*>address(memory.owner), reusable
+    if zeroed and spare is not None:
+        memset(memory.at, 0, size)
     memory.at += -<size_t>memory.at % CACHE_LINE
     return memory
 
