@@ -55,21 +55,38 @@ KERNEL_GROUP(whole_distances, DISTANCE, FIRST | LAST)
 KERNEL_GROUP(staged_dots, DOT, s->stage)
 KERNEL_GROUP(staged_distances, DISTANCE, s->stage)
 
+/* Asks for the next `count` numbers to be brought to L2, and moves past them. */
+INLINE const real *fetch_ahead(const real *at, pc_int count) {
+    for (pc_int k = 0; k < count; k += 64 / sizeof(real)) __builtin_prefetch(at + k, 0, 2);
+    return at + count;
+}
+
 static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int k,
                          pc_int depth) {
     const pc_int rows = round_up(t.nj, LANES), d = a->d;
     void (*group)(const strip_kernel *, const real *, const real *, real *) =
         stage == (FIRST | LAST) ? (a->differences ? whole_distances : whole_dots)
                                 : (a->differences ? staged_distances : staged_dots);
+    /* Each group of rows fetches its share of both sides' next chunk, which would come from main memory. */
+    const pc_int ahead = stage & LAST ? 0 : depth * ROWS;
+    const pc_int strip_share = ahead ? ahead * WIDTH / rows : 0;
+    const pc_int panel_share = ahead ? ahead * STRIP / round_up(t.ni, STRIP) : 0;
     for (pc_int i = 0; i < t.ni; i += STRIP) {
         const strip_kernel strip = {(const real *)a->panels + panel_offset(t.i + i, d) + k * WIDTH,
                                     (const real *)a->bias + t.i + i, depth, a->scale, stage};
+        const real *next_strip = strip.rows + depth * WIDTH;
         for (pc_int top = 0; top < rows; top += WIDTH) {
             const real *panel = (const real *)b->panels + (t.j + top) * d + k * WIDTH;
             const real *bias = (const real *)b->bias + t.j + top;
             real *to = entry(out, top, i);
-            for (pc_int j = 0; j < MIN(WIDTH, rows - top); j += ROWS)
+            const real *next_panel = panel + depth * WIDTH + i / STRIP * (WIDTH / ROWS) * panel_share;
+            for (pc_int j = 0; j < MIN(WIDTH, rows - top); j += ROWS) {
+                if (ahead) {
+                    next_strip = fetch_ahead(next_strip, strip_share);
+                    next_panel = fetch_ahead(next_panel, panel_share);
+                }
                 group(&strip, panel + j, bias + j, to + j * WIDTH);
+            }
         }
     }
 }

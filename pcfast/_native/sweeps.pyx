@@ -30,10 +30,16 @@ cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False)
     memset(&job, 0, sizeof(job))
     job.symmetric, job.factor = b is None, 1
     job.a, job.b = &a.c, &a.c if b is None else &b.c
+    cdef pc_int edge
     cdef bint wide = features > MANY_FEATURES
     job.edge = 768 if in_registers else 192 if wide or job.a.n * job.b.n <= 1 << 24 else 384
     while job.edge > max(48, a.kernels.width) and job.a.n * job.b.n < 16 * job.edge * job.edge:
         job.edge //= 2
+    if wide and job.edge == 192 and a.kernels.width <= 48 and ceil_div(job.a.n, 192) % 2:
+        for edge in (240, 144):  # a wide sweep has few tasks, and an odd number of them leaves a core idle
+            if ceil_div(job.a.n, edge) % 2 == 0:
+                job.edge = edge
+                break
     cdef pc_int in_l1 = max(48 if job.symmetric else 96, a.kernels.width)  # with its mirror image, if any
     job.tile = job.edge if in_registers or wide else min(job.edge, in_l1)
     job.steps = ceil_div(job.b.n, job.edge)
