@@ -120,6 +120,11 @@ def test_scales_whose_squares_leave_float64_are_refused(scale, cause):
         pcfast.mmd2(X * scale, Y * scale)
 
 
+def test_a_missing_value_in_the_multiplied_matrix_is_located():
+    with pytest.raises(ValueError, match="V contains NaN in row 39"):
+        pcfast.kernel_matmul(X, Y, np.r_[np.ones(39), np.nan])
+
+
 def test_too_few_rows_for_an_unbiased_estimate():
     with pytest.raises(ValueError, match="2 rows in Y"):
         pcfast.mmd2(X, Y[:1], unbiased=True)

@@ -47,14 +47,14 @@ def kernel_matmul(X: Any, Y: Any, V: Any, *, gamma: Gamma = "mean", n_threads: i
     """
     threads = resolve_threads(n_threads)
     x, y = same_columns(X, Y)
-    values = as_rows("V", match_labels("V", V, "index", labels_of(Y, "index"), "Y"))
+    values = as_rows("V", match_labels("V", V, "index", labels_of(Y, "index"), "Y"), finite=False)
     if len(values) != len(y):
         raise ValueError(f"V must have one row for each of the {len(y)} rows of Y, but has {len(values)}.")
     frame = _frame(gamma, {"X": x, "Y": y}, threads, values.itemsize, values.shape[1])
     out = np.empty((len(x), values.shape[1]), frame.dtype)
     for rows, a, columns, b in _blocks(frame, x, y, x.shape[1] + values.shape[1], threads):
         if rows.start == 0:
-            packed_values = frame.pack_values(values[columns], threads)
+            packed_values = _pack_values(frame, values, columns, threads)
         part = np.empty_like(out) if columns.start else out[rows]
         _native.kernel_apply(a, b, packed_values, part, threads)
         if columns.start:
@@ -78,6 +78,14 @@ def _pack(frame: _native.Frame, name: str, rows: Array, slab: slice, n_threads: 
         return frame.pack(rows[slab], None, n_threads)
     except _native.NotFiniteError:
         require_finite(name, rows)
+        raise
+
+
+def _pack_values(frame: _native.Frame, values: Array, slab: slice, n_threads: int) -> _native.Panels:
+    try:
+        return frame.pack_values(values[slab], n_threads)
+    except _native.NotFiniteError:
+        require_finite("V", values)
         raise
 
 
