@@ -10,7 +10,7 @@ import pytest
 import pcfast
 
 pytestmark = [
-    pytest.mark.benchmark(max_time=0.3, min_rounds=3),
+    pytest.mark.benchmark(max_time=0.6, min_rounds=3),
     pytest.mark.parametrize("contender", ["pcfast", "numpy"]),
 ]
 FEATURES = [1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 33, 64, 65, 129, 256, 513, 1024, 2047, 4096]
