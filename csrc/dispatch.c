@@ -23,3 +23,11 @@ const pc_kernels *pc_find_kernels(const char *target, pc_int itemsize) {
     OFFER(blas, 1);
     return NULL;
 }
+
+int pc_has_spare_adders(void) {
+#ifdef __x86_64__
+    return __builtin_cpu_is("amd");
+#else
+    return 0;
+#endif
+}

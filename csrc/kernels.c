@@ -14,6 +14,7 @@ const pc_kernels PC_TABLE = {
     .width = WIDTH,
     .itemsize = sizeof(real),
     .register_features = REGISTER_FEATURES,
+    .can_pair = CAN_PAIR,
     .column_sums = column_sums_task,
     .radii = radii_task,
     .pack = pack_task,

@@ -2,7 +2,7 @@
 
 enum { DEPTH = 128 }; /* terms summed at a time: keeps an operand in L1, and rounding errors small */
 enum { BAND = 192 };  /* rows of the left side that stay in L2 while the panels pass */
-enum form { DOT, DISTANCE, PULL };
+enum form { DOT, DISTANCE, PULL, PAIRED };
 
 /* Entry (r, c) is at[r * row + c * column]. */
 typedef struct {
@@ -33,6 +33,9 @@ INLINE pc_int even_chunk(pc_int n, pc_int most) {
     return n <= most ? n : (n - 1) / ((n + most - 1) / most) + 1;
 }
 
+/* The features that a kernel sums at a time: whole threes, as `accumulate_paired` takes them. */
+INLINE pc_int feature_chunk(pc_int d) { return round_up(even_chunk(d, DEPTH), 3); }
+
 #define EACH_ACCUMULATOR(rows)                                                                               \
     UNROLLED(int r = 0; r < (rows); r++)                                                                     \
         UNROLLED(int v = 0; v < SPAN; v++)
@@ -53,6 +56,21 @@ INLINE void accumulate(vec sum[ROWS][SPAN], const int rows, const enum form form
             if (form == PULL) sum[r][v] += strip[v] * (x - AT(own + r * WIDTH + v * LANES));
         }
     }
+}
+
+/* Winograd's inner product (1968): (a0 - b1)(b0 - a1) = a0 b0 + a1 b1 - a0 a1 - b0 b1, where the last two
+ * terms belong in the rows' biases. Of each three features, two are paired like this and the third is
+ * multiplied plainly, which loads adders and multipliers equally. Its operands need 32 registers. */
+enum { CAN_PAIR = ROWS == 8, PAIRED_ROWS = CAN_PAIR ? 6 : ROWS };
+
+INLINE void accumulate_paired(vec sum[ROWS][SPAN], pc_int depth, const real *a, const real *b) {
+    for (; depth >= 3; depth -= 3, a += 3 * WIDTH, b += 3 * WIDTH)
+        UNROLLED(int r = 0; r < PAIRED_ROWS; r++) {
+            UNROLLED(int v = 0; v < SPAN; v++)
+                sum[r][v] += (a[r] - AT(b + WIDTH + v * LANES)) * (AT(b + v * LANES) - a[WIDTH + r]);
+            UNROLLED(int v = 0; v < SPAN; v++) sum[r][v] += a[2 * WIDTH + r] * AT(b + 2 * WIDTH + v * LANES);
+        }
+    accumulate(sum, PAIRED_ROWS, DOT, depth, (strided){a, 1, WIDTH}, b, WIDTH, NULL);
 }
 
 /* What the groups of rows in one strip of a product share. */

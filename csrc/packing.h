@@ -19,34 +19,73 @@ static void column_sums_task(const void *job, pc_int wave, pc_int index, void *s
         for (pc_int c = 0; c < d; c++) sums[c] += row[c] - centre[c];
 }
 
-/* sums[index] = the sum of |x - centre|, the sum of its square, and the largest square. */
-static void radii_task(const void *job, pc_int wave, pc_int index, void *scratch) {
-    enum { DOUBLES = VECTOR_BYTES / 8 };
+enum { DOUBLES = VECTOR_BYTES / 8 };
+
+INLINE dvec centred(const real *row, const double *centre, pc_int c) {
     typedef real part __attribute__((vector_size(DOUBLES * sizeof(real)), aligned(sizeof(real)), may_alias));
+    return __builtin_convertvector(*(const part *)(row + c), dvec) - *(const dvec *)(centre + c);
+}
+
+/* The sum of x[c] x[c + shift] over every `stride`th c below `end`, for x = row - centre. */
+INLINE double centred_products(const real *row, const double *centre, pc_int end, const int shift,
+                               const int stride) {
+    static const double thirds[] = {1, 0, 0, 1, 0, 0, 1, 0, 0, 1};
+    double total = 0;
+    pc_int c = 0;
+    if (end >= DOUBLES) {
+        dvec sum = {0};
+        for (; c + DOUBLES <= end; c += DOUBLES) {
+            dvec x = centred(row, centre, c);
+            if (stride == 3) x *= *(const dvec *)(thirds + c % 3);
+            sum += x * centred(row, centre, c + shift);
+        }
+        UNROLLED(int lane = 0; lane < DOUBLES; lane++) total += sum[lane];
+        c = round_up(c, stride);
+    }
+    UNROLLED(int rest = 1; rest < DOUBLES; rest += stride, c += stride)
+        if (c < end) total += (row[c] - centre[c]) * (row[c + shift] - centre[c + shift]);
+    return total;
+}
+
+/* sums[index] = a pc_radii. */
+static void radii_task(const void *job, pc_int wave, pc_int index, void *scratch) {
     const pc_survey *s = job;
-    const pc_int d = s->d, end = chunk_end(index, s->chunk, s->n);
-    double distances = 0, squares = 0, largest = 0;
+    const pc_int d = s->d, end = chunk_end(index, s->chunk, s->n), chunk = feature_chunk(d);
+    pc_radii found = {0};
     for (pc_int i = index * s->chunk; i < end; i++) {
         const real *row = (const real *)s->rows + i * d;
-        double square = 0;
-        pc_int c = 0;
-        if (d >= DOUBLES) {
-            dvec sum = {0};
-            for (; c + DOUBLES <= d; c += DOUBLES) {
-                dvec gap =
-                    __builtin_convertvector(*(const part *)(row + c), dvec) - *(const dvec *)(s->centre + c);
-                sum += gap * gap;
+        double square[2] = {0}, part[2];
+        for (pc_int c = 0; c < d; c += chunk) {
+            const pc_int count = MIN(chunk, d - c);
+            part[0] = part[1] = centred_products(row + c, s->centre + c, count, 0, 1);
+            if (CAN_PAIR && s->paired)
+                part[1] -= 2 * centred_products(row + c, s->centre + c, count - 2, 1, 3);
+            UNROLLED(int k = 0; k < 2; k++) {
+                square[k] += part[k];
+                /* A single chunk's partial sums pass through 0, so they are half as large. */
+                found.peak[k] = MAX(found.peak[k], d > chunk ? MAX(square[k], 2 * part[k]) : square[k]);
             }
-            UNROLLED(int lane = 0; lane < DOUBLES; lane++) square += sum[lane];
         }
-        UNROLLED(int rest = 1; rest < DOUBLES; rest++, c++)
-            if (c < d) square += (row[c] - s->centre[c]) * (row[c] - s->centre[c]);
-        distances += sqrt(square);
-        squares += square;
-        largest = MAX(largest, square);
+        found.distances += sqrt(square[0]), found.largest = MAX(found.largest, square[0]);
+        found.squares[0] += square[0], found.squares[1] += square[1];
     }
-    double *sums = s->sums + index * round_up(d, PC_TOTALS);
-    sums[0] = distances, sums[1] = squares, sums[2] = largest;
+    *(pc_radii *)(s->sums + index * round_up(d, PC_TOTALS)) = found;
+}
+
+/* Each lane's product with itself, as `accumulate_paired` or a plain dot product computes it. */
+static vec own_products(const real *x, pc_int d, int paired) {
+    wide total = {0};
+    for (pc_int c = 0; c < d;) {
+        const pc_int end = MIN(d, c + 15);
+        vec sum = {0};
+        for (; paired && c + 3 <= end; c += 3, x += 3 * WIDTH) {
+            const vec gap = AT(x) - AT(x + WIDTH);
+            sum += gap * gap + AT(x + 2 * WIDTH) * AT(x + 2 * WIDTH);
+        }
+        for (; c < end; c++, x += WIDTH) sum += AT(x) * AT(x);
+        add_wide(&total, sum);
+    }
+    return narrow(total);
 }
 
 /* Up to LANES rows, from `first`, into their lanes of a panel. */
@@ -55,10 +94,9 @@ static void pack_lanes(const pc_packing *p, pc_int first, real *panel, real *bia
     const real *rows = (const real *)p->rows + MIN(first, p->n) * d, *centre = p->centre, scale = p->scale;
     const pc_int readable = (p->n - first) * d;
     vec poison = {0}, present = {0};
-    wide squares = {0};
     for (int i = 0; i < count; i++) present[i] = 1;
     for (pc_int c = 0; c < d; c += LANES) {
-        vec block[LANES], square = {0};
+        vec block[LANES];
         const pc_int features = MIN(LANES, d - c);
         if ((LANES - 1) * d + c + LANES <= readable) { /* reading into the next row is harmless */
             UNROLLED(int i = 0; i < LANES; i++) block[i] = AT(rows + i * d + c);
@@ -73,11 +111,11 @@ static void pack_lanes(const pc_packing *p, pc_int first, real *panel, real *bia
             vec x = (centre ? block[k] - present * centre[c + k] : block[k]) * scale;
             if (bias) x = smaller(larger(x, splat(-FARTHEST)), splat(FARTHEST));
             AT(panel + (c + k) * WIDTH) = x;
-            square += x * x;
         }
-        add_wide(&squares, square);
     }
-    if (bias) AT(bias) = (1 - present) * PADDING_BIAS - (p->differences ? (vec){0} : narrow(squares) / 2);
+    if (bias)
+        AT(bias) = (1 - present) * PADDING_BIAS -
+                   (p->differences ? (vec){0} : own_products(panel, d, p->paired) / 2);
     for (int i = 0; i < LANES; i++)
         if (poison[i] != 0) __atomic_store_n(p->not_finite, 1, __ATOMIC_RELAXED);
 }

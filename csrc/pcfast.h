@@ -13,6 +13,7 @@ typedef ptrdiff_t pc_int;
 
 /* Rows in panels: [panel][feature][row], `width` rows a panel, so that vectors run across rows.
  * log2 k(a, b) is bias_a + bias_b + a.b, or with `differences` bias_a + bias_b - scale |a - b|^2.
+ * With `paired`, a.b is computed with fewer multiplications, and the biases make up for that: see multiply.h.
  * The rows that fill the last panel have a huge negative bias, so their kernel values are 0. */
 typedef struct {
     void *panels, *bias;
@@ -20,7 +21,7 @@ typedef struct {
     const double *ratios; /* the kernel is the sum over these of k^ratio; the first is 1 */
     pc_int n, d, n_ratios;
     double scale;
-    int differences;
+    int differences, paired;
     void *cache; /* room for the first tiles of a symmetric sweep, for a later one with the same tiles */
     pc_int cached_tiles;
     int cache_filled;
@@ -32,7 +33,15 @@ typedef struct {
     const double *centre;
     double *sums;
     pc_int n, d, chunk;
+    int paired;
 } pc_survey;
+
+/* Of the rows' distances to the centre. The arrays are for plain dot products and for paired ones. */
+typedef struct {
+    double distances, largest; /* their sum, and the largest square */
+    double squares[2];         /* the sum of the rows' products with themselves */
+    double peak[2];            /* the largest partial sum in those, which sets the rounding error */
+} pc_radii;
 
 /* Between row-major rows and panels, where a panel holds (row - centre) * scale. */
 typedef struct {
@@ -44,7 +53,7 @@ typedef struct {
     pc_int n, d, chunk;
     pc_int lanes, lane_bytes; /* unpacking adds up this many sets of panels */
     double scale;
-    int differences;
+    int differences, paired;
     int *not_finite;
 } pc_packing;
 
@@ -95,6 +104,7 @@ typedef void (*pc_task)(const void *job, pc_int wave, pc_int index, void *scratc
 typedef struct {
     pc_int width, itemsize;
     pc_int register_features; /* up to this many, kernel_sum keeps a pair's work in registers */
+    int can_pair;             /* samples may be `paired` */
     pc_task column_sums, radii, pack, unpack;
     pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull;
     pc_task product, cross_product, chart_forward, chart_backward;
@@ -106,5 +116,8 @@ extern void *pc_gemm[2];
 
 /* The table of a target ("avx512", "avx2", "baseline" or "blas"), or NULL if this CPU cannot run it. */
 const pc_kernels *pc_find_kernels(const char *target, pc_int itemsize);
+
+/* Whether this CPU adds vectors in other units than it multiplies them, so that `paired` samples pay. */
+int pc_has_spare_adders(void);
 
 #endif

@@ -20,29 +20,33 @@ typedef struct {
     int stage;
 } strip_kernel;
 
-/* ROWS x STRIP entries over one chunk of features. The last chunk turns the sums into kernel values. */
+/* A group of rows by one strip, over one chunk of features. The last chunk turns the sums into kernel values.
+ */
 INLINE void kernel_rows(const enum form form, int stage, const strip_kernel *s, const real *rows,
                         const real *bias, real *restrict out) {
     /* Small partial sums round least: a single chunk's pass through 0, and each of several starts there. */
-    const int biased = form == DOT && stage == (FIRST | LAST);
+    const int biased = form != DISTANCE && stage == (FIRST | LAST);
+    const int height = form == PAIRED ? PAIRED_ROWS : ROWS;
     vec sum[ROWS][SPAN];
-    EACH_ACCUMULATOR(ROWS) sum[r][v] = biased ? (vec)AT(s->bias + v * LANES) : (vec){0};
-    accumulate(sum, ROWS, form, s->depth, (strided){rows, 1, WIDTH}, s->rows, WIDTH, NULL);
+    EACH_ACCUMULATOR(height) sum[r][v] = biased ? (vec)AT(s->bias + v * LANES) : (vec){0};
+    if (form == PAIRED) accumulate_paired(sum, s->depth, rows, s->rows);
+    if (form != PAIRED)
+        accumulate(sum, ROWS, form, s->depth, (strided){rows, 1, WIDTH}, s->rows, WIDTH, NULL);
     if (!(stage & FIRST))
-        EACH_ACCUMULATOR(ROWS) sum[r][v] += AT(out + r * WIDTH + v * LANES);
+        EACH_ACCUMULATOR(height) sum[r][v] += AT(out + r * WIDTH + v * LANES);
     if (stage & LAST)
-        EACH_ACCUMULATOR(ROWS) {
+        EACH_ACCUMULATOR(height) {
             if (form == DISTANCE) sum[r][v] = AT(s->bias + v * LANES) - s->scale * sum[r][v];
-            if (form == DOT && !biased) sum[r][v] += AT(s->bias + v * LANES);
+            if (form != DISTANCE && !biased) sum[r][v] += AT(s->bias + v * LANES);
             sum[r][v] += bias[r];
         }
     if (stage & LAST && !(stage & EXPONENTS)) {
-        UNROLLED(int r = 0; r < ROWS; r++) {
+        UNROLLED(int r = 0; r < height; r++) {
             powers_of_two(sum[r], SPAN);
             UNROLLED(int v = 0; v < SPAN; v++) AT(out + r * WIDTH + v * LANES) = sum[r][v];
         }
     } else {
-        EACH_ACCUMULATOR(ROWS) AT(out + r * WIDTH + v * LANES) = sum[r][v];
+        EACH_ACCUMULATOR(height) AT(out + r * WIDTH + v * LANES) = sum[r][v];
     }
 }
 
@@ -52,6 +56,8 @@ INLINE void kernel_rows(const enum form form, int stage, const strip_kernel *s, 
     }
 KERNEL_GROUP(whole_dots, DOT, FIRST | LAST)
 KERNEL_GROUP(whole_distances, DISTANCE, FIRST | LAST)
+KERNEL_GROUP(whole_pairs, PAIRED, FIRST | LAST)
+KERNEL_GROUP(staged_pairs, PAIRED, s->stage)
 KERNEL_GROUP(staged_dots, DOT, s->stage)
 KERNEL_GROUP(staged_distances, DISTANCE, s->stage)
 
@@ -64,11 +70,14 @@ INLINE const real *fetch_ahead(const real *at, pc_int count) {
 static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int k,
                          pc_int depth) {
     const pc_int rows = round_up(t.nj, LANES), d = a->d;
+    const int whole = stage == (FIRST | LAST), paired = CAN_PAIR && a->paired;
+    const int height = paired ? PAIRED_ROWS : ROWS;
     void (*group)(const strip_kernel *, const real *, const real *, real *) =
-        stage == (FIRST | LAST) ? (a->differences ? whole_distances : whole_dots)
-                                : (a->differences ? staged_distances : staged_dots);
+        paired           ? (whole ? whole_pairs : staged_pairs)
+        : a->differences ? (whole ? whole_distances : staged_distances)
+                         : (whole ? whole_dots : staged_dots);
     /* Each group of rows fetches its share of both sides' next chunk, which would come from main memory. */
-    const pc_int ahead = stage & LAST ? 0 : depth * ROWS;
+    const pc_int ahead = stage & LAST ? 0 : depth * height;
     const pc_int strip_share = ahead ? ahead * WIDTH / rows : 0;
     const pc_int panel_share = ahead ? ahead * STRIP / round_up(t.ni, STRIP) : 0;
     for (pc_int i = 0; i < t.ni; i += STRIP) {
@@ -79,8 +88,8 @@ static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sa
             const real *panel = (const real *)b->panels + (t.j + top) * d + k * WIDTH;
             const real *bias = (const real *)b->bias + t.j + top;
             real *to = entry(out, top, i);
-            const real *next_panel = panel + depth * WIDTH + i / STRIP * (WIDTH / ROWS) * panel_share;
-            for (pc_int j = 0; j < MIN(WIDTH, rows - top); j += ROWS) {
+            const real *next_panel = panel + depth * WIDTH + i / STRIP * (WIDTH / height) * panel_share;
+            for (pc_int j = 0; j < MIN(WIDTH, rows - top); j += height) {
                 if (ahead) {
                     next_strip = fetch_ahead(next_strip, strip_share);
                     next_panel = fetch_ahead(next_panel, panel_share);
@@ -95,7 +104,7 @@ static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sa
 static void gaussian_tile(paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int depth,
                           int exponents) {
     const int last = LAST | (exponents ? EXPONENTS : 0);
-    const pc_int chunk = even_chunk(depth, DEPTH);
+    const pc_int chunk = feature_chunk(depth);
 #ifdef PC_BLAS
     if (!a->differences) {
         for (pc_int k = 0; k < depth; k += chunk)

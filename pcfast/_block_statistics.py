@@ -33,8 +33,9 @@ class BlockKernel:
     length_scale: Array | None
     n_threads: int | None
 
-    def on(self, samples: dict[str, Array]) -> Kernel:
-        return Kernel("gamma", self.gammas, samples, resolve_threads(self.n_threads), self.length_scale)
+    def on(self, samples: dict[str, Array], *weights: Array | None) -> Kernel:
+        threads = resolve_threads(self.n_threads)
+        return Kernel("gamma", self.gammas, samples, threads, self.length_scale, weights)
 
 
 def mmd_graph(
@@ -72,7 +73,7 @@ def _across(
 ) -> tuple[float, Array | None]:
     """`factor` times `kernel_sum`, and its derivative by the first row of each pair."""
     blocks = {"X": own} if other is None else {"X": own, "Y": other}
-    local = kernel.on({name: rows for name, (rows, _) in blocks.items()})
+    local = kernel.on({name: rows for name, (rows, _) in blocks.items()}, *(w for _, w in blocks.values()))
     frame, threads = local.frame(), resolve_threads(kernel.n_threads)
     a = frame.pack(local.samples[0], own[1], threads)
     b = None if other is None else frame.pack(local.samples[1], other[1], threads)
@@ -125,7 +126,7 @@ def _stacked(
         None if pieces[0] is None else np.concatenate(pieces) for pieces in zip(*blocks, strict=True)
     )
     local = [
-        kernel.on({name: np.asarray(rows, f"f{itemsize}")})
+        kernel.on({name: np.asarray(rows, f"f{itemsize}")}, weights)
         for kernel, name, rows in zip(kernels, "XY", (x, y), strict=True)
     ]
     sizes = [len(block[0]) for block in blocks]

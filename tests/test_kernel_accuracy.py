@@ -143,6 +143,18 @@ def test_equal_features_and_equal_rows_do_not_pile_up_rounding(dtype, d):
             check_matrices(X, Y, 3 * twins.rule("mean", np.vstack([X, Y])))
 
 
+@pytest.mark.parametrize("d", [7, 64, 131, 1100])
+@pytest.mark.parametrize("strong", [[1], [1, -1], [1, -1, 0] * 2])
+def test_strong_columns_beside_faint_ones(dtype, d, strong):
+    rng = np.random.default_rng(d)
+    for gamma in np.geomspace(1, 10, 12) / np.dot(strong, strong):
+        rows = 10 ** rng.uniform(-4.5, -3) * rng.normal(size=(100, d))
+        rows[:, : len(strong)] += np.outer(np.repeat([1, -1], 50) * rng.uniform(0.97, 1, 100), strong)
+        X, Y = np.split(rows.astype(dtype), 2)
+        check_mmd(X, Y, gamma=gamma)
+        check_matrices(rows.astype(dtype), rows.astype(dtype), gamma)
+
+
 @pytest.mark.parametrize("gamma", [1e-5, 1e-3, 1, 10])  # at 1e-6, rounding K to float64 already costs 1e-10
 def test_extreme_bandwidths(dtype, gamma):
     check_mmd(*draw(101, 83, 8, dtype), gamma=gamma, unbiased=True)
@@ -165,6 +177,16 @@ def test_weights_and_several_bandwidths(dtype, d, gamma):
         options = {"gamma_x": gamma, "gamma_y": gamma, "normalize": normalize}
         check_hsic(*paired(113, d, dtype), weights=u, **options)
         check_hsic(*paired(113, d, dtype), unbiased=True, **options)
+
+
+@pytest.mark.parametrize("d", [2, 8, 40, 200])
+def test_weights_on_a_few_far_rows(dtype, d):
+    X, noise = draw(200, 200, d, dtype)
+    X[:, 0] *= d**0.5
+    squares = np.square(X, dtype=float).sum(1)
+    weights = (squares / squares.max()) ** 30
+    for gamma in np.linspace(2, 8, 10) / squares.max():
+        check_mmd(X, X + noise / 20, gamma=gamma, weights_x=weights, weights_y=weights)
 
 
 @pytest.mark.parametrize("shape", [(7, 1, 1), (211, 50, 3), (97, 131, 20), (3101, 203, 140)])

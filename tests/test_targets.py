@@ -1,4 +1,4 @@
-"""The kernels on the CPU targets that this process does not use."""
+"""The kernels on the CPU targets and forms that this process does not use."""
 
 from pathlib import Path
 
@@ -7,12 +7,16 @@ import pytest
 from pcfast import _native
 
 
-@pytest.mark.parametrize("target", [name for name in _native.SIMD_TARGETS if name != _native.SIMD_TARGET])
+# AVX-512 runs again with the kind of dot product that this CPU does not prefer.
+@pytest.mark.parametrize(
+    "target", [name for name in _native.SIMD_TARGETS if name != _native.SIMD_TARGET or name == "avx512"]
+)
 def test_target(target, run_python):
     files = [str(Path(__file__).with_name(f"test_kernel_{name}.py")) for name in ("accuracy", "values")]
     code = f"""
         import pcfast, pytest
         assert pcfast.show_config()["simd"] == {target!r}
+        pcfast._native.prefer_pairs(not pcfast._native.prefer_pairs(True))
         options = ["-q", "-p", "no:cacheprovider", "-k", "not 32_bits and not memory"]
         raise SystemExit(pytest.main(options + {files}))
     """

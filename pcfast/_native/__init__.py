@@ -10,7 +10,7 @@ Arrays must be C-ordered, non-empty and of the stated shapes: the public functio
 
 from .chart import ChartStep
 from .products import crossprod, kernel_features, matmul
-from .runtime import HAS_OPENMP, SIMD_TARGET, SIMD_TARGETS, default_threads, run_fma_loop
+from .runtime import HAS_OPENMP, SIMD_TARGET, SIMD_TARGETS, default_threads, prefer_pairs, run_fma_loop
 from .samples import Frame, NotFiniteError, Panels, Sample, Spread
 from .sweeps import Pulls, hsic_moments, hsic_pull, kernel_apply, kernel_store, kernel_sum, permuted_dots
 
@@ -35,5 +35,6 @@ __all__ = [
     "kernel_sum",
     "matmul",
     "permuted_dots",
+    "prefer_pairs",
     "run_fma_loop",
 ]

@@ -10,7 +10,7 @@ cdef extern from "pcfast.h" nogil:
         const double* ratios
         pc_int n, d, n_ratios
         double scale
-        int differences
+        int differences, paired
         void* cache
         pc_int cached_tiles
         int cache_filled
@@ -20,6 +20,12 @@ cdef extern from "pcfast.h" nogil:
         const double* centre
         double* sums
         pc_int n, d, chunk
+        int paired
+
+    ctypedef struct pc_radii:
+        double distances, largest
+        double squares[2]
+        double peak[2]
 
     ctypedef struct pc_packing:
         void* rows
@@ -29,7 +35,7 @@ cdef extern from "pcfast.h" nogil:
         const void* own
         pc_int n, d, chunk, lanes, lane_bytes
         double scale
-        int differences
+        int differences, paired
         int* not_finite
 
     ctypedef struct pc_sweep:
@@ -68,9 +74,11 @@ cdef extern from "pcfast.h" nogil:
 
     ctypedef struct pc_kernels:
         pc_int width, itemsize, register_features
+        int can_pair
         pc_task column_sums, radii, pack, unpack
         pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull
         pc_task product, cross_product, chart_forward, chart_backward, fma_loop
 
     void* pc_gemm[2]
+    bint pc_has_spare_adders()
     const pc_kernels* pc_find_kernels(const char* target, pc_int itemsize)

@@ -6,7 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
 from libc.string cimport memset
 
-from .core cimport pc_find_kernels, pc_gemm, pc_int, pc_kernels, pc_task
+from .core cimport pc_find_kernels, pc_gemm, pc_has_spare_adders, pc_int, pc_kernels, pc_task
 
 import os
 
@@ -50,11 +50,23 @@ cdef const pc_kernels* blas_tables[2]
 own_tables[:] = [pc_find_kernels(SIMD_TARGET.encode(), 4), pc_find_kernels(SIMD_TARGET.encode(), 8)]
 blas_tables[:] = [pc_find_kernels(b"blas", 4), pc_find_kernels(b"blas", 8)]
 cdef bint prefers_blas = SIMD_TARGET == "baseline"
+cdef bint pairs_pay = pc_has_spare_adders()
 cdef object empty = np.empty, zeros = np.zeros, byte = np.dtype(np.uint8)
 
 
 def default_threads():
     return omp_get_max_threads()
+
+
+cdef bint prefers_pairs() noexcept:
+    return pairs_pay and own_tables[0].can_pair
+
+
+def prefer_pairs(bint preferred):
+    """Override this CPU's choice between paired and plain dot products, to test both. Returns the old one."""
+    global pairs_pay
+    pairs_pay, preferred = preferred, pairs_pay
+    return preferred
 
 
 # Finished calls' blocks, oldest first, guarded by the GIL. The system allocator would hand them back, and

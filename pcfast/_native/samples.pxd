@@ -6,7 +6,10 @@ cdef class Spread:
     cdef Memory centre
     cdef readonly pc_int n_features
     cdef readonly double mean_distance, mean_square, max_square, extent
-    cdef bint repetitive
+    cdef double[2] products, peak  # the mean and the peak of pc_radii
+    cdef public bint few_count  # a few distinct rows decide a statistic
+    cdef bint may_pair
+    cdef bint affords(self, bint paired, double rate, bint statistic) noexcept
     cdef Memory survey(self, const pc_kernels* kernels, bint radii, rows, int n_threads)
 
 

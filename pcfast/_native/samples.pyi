@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 class NotFiniteError(ValueError): ...
 
 class Spread:
+    few_count: bool
     n_features: int
     mean_distance: float
     mean_square: float

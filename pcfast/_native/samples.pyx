@@ -3,13 +3,14 @@
 from libc.math cimport M_LOG2E, fabs, frexp, ldexp, sqrt
 from libc.string cimport memcmp, memset
 
-from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_packing, pc_survey, pc_task
-from .runtime cimport Memory, address, allocate, ceil_div, kernels_for, round_up, run
+from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_packing, pc_radii, pc_survey, pc_task
+from .runtime cimport Memory, address, allocate, ceil_div, kernels_for, prefers_pairs, round_up, run
 
 import numpy as np
 
 cdef object FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64), asarray = np.asarray
 cdef double MOVE_COST = 40  # of reading or writing one number, in multiply-adds
+cdef pc_int LEAST_PAIRED_FEATURES = 6, LEAST_PAIRED_ROWS = 64  # below these, measuring for it does not pay
 
 
 class NotFiniteError(ValueError):
@@ -43,6 +44,7 @@ cdef class Spread:
         cdef pc_int d = samples[0].shape[1], n = 0, c, k
         cdef Memory sums, total = allocate(8 * d)
         cdef double* part
+        cdef pc_radii* radii
         cdef double* shift = <double*>total.at
         cdef const void* first = address(samples[0])
         cdef bint single = samples[0].itemsize == 4
@@ -53,7 +55,7 @@ cdef class Spread:
             shift[c] = 0
         for rows in samples:
             n += len(rows)
-            self.repetitive |= has_few_distinct(rows)
+            self.few_count |= has_few_distinct(rows)
             sums = self.survey(kernels_for(rows.itemsize, 0), False, rows, n_threads)
             for k in range(sums.count):
                 part = <double*>(sums.at + k * sums.stride)
@@ -62,20 +64,34 @@ cdef class Spread:
         for c in range(d):
             centre[c] += shift[c] / n
             self.extent = max(self.extent, fabs(centre[c]))
+        self.may_pair = prefers_pairs() and d >= LEAST_PAIRED_FEATURES and n >= LEAST_PAIRED_ROWS
         for rows in samples:
             sums = self.survey(kernels_for(rows.itemsize, 0), True, rows, n_threads)
             for k in range(sums.count):
-                part = <double*>(sums.at + k * sums.stride)
-                self.mean_distance += part[0] / n
-                self.mean_square += part[1] / n
-                self.max_square = max(self.max_square, part[2])
+                radii = <pc_radii*>(sums.at + k * sums.stride)
+                self.mean_distance += radii.distances / n
+                self.max_square = max(self.max_square, radii.largest)
+                for c in range(2):
+                    self.products[c] += radii.squares[c] / n
+                    self.peak[c] = max(self.peak[c], radii.peak[c])
+        self.mean_square = self.products[0]
         self.extent += sqrt(self.max_square)
+
+    cdef bint affords(self, bint paired, double rate, bint statistic) noexcept:
+        """Whether float32 dot products keep 2^(-rate |a - b|²) within the budget."""
+        cdef pc_int d = self.n_features
+        cdef double error = rate * self.peak[paired] * (4 + sqrt(min(d, 100)))
+        if not statistic:
+            return error <= 90
+        return error <= 120 and rate * self.products[paired] <= (3 if d <= 128 else 1.95)
 
     cdef Memory survey(self, const pc_kernels* kernels, bint radii, rows, int n_threads):
         cdef pc_int n = len(rows), d = self.n_features
         cdef pc_int chunk = max(rows_per_task(d), ceil_div(n, 512))
         cdef Memory sums = allocate(8 * round_up(d, PC_TOTALS), ceil_div(n, chunk))
-        cdef pc_survey job = pc_survey(address(rows), <double*>self.centre.at, <double*>sums.at, n, d, chunk)
+        cdef pc_survey job = pc_survey(
+            address(rows), <double*>self.centre.at, <double*>sums.at, n, d, chunk, self.may_pair
+        )
         task = kernels.radii if radii else kernels.column_sums
         run(kernels, task, &job, 1, sums.count, MOVE_COST * min(n, chunk) * d, n_threads)
         return sums
@@ -92,32 +108,30 @@ cdef class Frame:
     """
 
     def __init__(self, Spread spread, tuple gammas, pc_int itemsize, pc_int features=0, str goal="statistic"):
-        cdef double gamma = max(gammas), rate = gamma * M_LOG2E, unit = sqrt(rate), centre
+        cdef double gamma = max(gammas), rate = gamma * M_LOG2E, unit = sqrt(rate), centre, unevenness
         cdef pc_int d = spread.n_features, k
         cdef int exponent
         if not spread.extent * unit < 1e149:
             raise ValueError(f"gamma = {gamma:g} is too large for values of size {spread.extent:g}.")
         # A statistic's budget is tighter than an entry's. It counts on many pairs' errors averaging out.
-        cdef bint statistic = goal == "statistic", unaveraged = statistic and spread.repetitive
+        cdef bint statistic = goal == "statistic", unaveraged = statistic and spread.few_count
         if spread.extent * unit > 1e14 or not 1e-15 < unit < 1e15 or (unaveraged and d > 32):
             itemsize = 8
         self.kernels = kernels_for(itemsize, max(d, features))
         self.dtype = dtype_of(self.kernels)
 
-        cdef double slack = 1 if itemsize == 4 else 16
-        cdef bint expands = (
-            goal != "distances"
-            and not unaveraged
-            and rate * spread.max_square * (4 + sqrt(min(d, 256))) <= 120 * slack
-            and (not statistic or rate * spread.mean_square <= 3 * slack)
-        )
+        cdef double strain = rate if itemsize == 4 else rate / 16
+        cdef bint expands = goal != "distances" and not unaveraged
+        expands &= spread.affords(False, strain, statistic)
+        self.template.paired = expands and spread.may_pair and spread.affords(True, strain, statistic)
         if expands:
             self.scale = sqrt(2 * rate)
             self.centre = allocate(itemsize * d)
+            # Equal features would all round the same way, and faint ones would all be lost beside a strong
+            # one. A slightly uneven centre makes their products differ, and lifts them above the last digit.
+            unevenness = sqrt(spread.max_square * min(2e-5, 0.05 / d))
             for k in range(d):
-                # Equal features would all round the same way. A slightly uneven centre makes them differ.
-                centre = (<double*>spread.centre.at)[k]
-                centre += (k * 633 % 1024 - 512) * 4e-5 * sqrt(spread.mean_square / d)
+                centre = (<double*>spread.centre.at)[k] + (k * 633 % 1024 / 512.0 - 1) * unevenness
                 if itemsize == 4:
                     (<float*>self.centre.at)[k] = centre
                 else:
@@ -139,6 +153,7 @@ cdef class Frame:
         cdef pc_packing job
         memset(&job, 0, sizeof(job))
         job.d, job.scale, job.differences = self.template.d, self.scale, self.template.differences
+        job.paired = self.template.paired
         if self.centre is not None:
             job.centre = self.centre.at
         return job

@@ -12,6 +12,7 @@ from .bandwidth import gammas_for, measure
 
 # Scaled columns are rounded afresh. Up to this gamma |x|², float32 can afford that.
 _ROUNDING_ALLOWED = 30
+_FEW_ROWS = 64  # as an effective sample size: the rounding errors of fewer do not average out
 
 
 def same_columns(X: Any, Y: Any, *, dtype: Any = None) -> tuple[Array, Array]:
@@ -89,8 +90,10 @@ class Kernel:
             samples = {key: (rows - centre) / length_scale for key, rows in samples.items()}
         self.samples = list(samples.values())
         self.spread = spread = measure(samples, n_threads)
-        if any(w is not None and not w.all() for w in weights):  # a row without weight has no say in a rule
-            samples = {
+        if any(w is not None and w.sum() ** 2 < _FEW_ROWS * (w * w).sum() for w in weights):
+            spread.few_count = True
+        if isinstance(gamma, str) and any(w is not None and not w.all() for w in weights):
+            samples = {  # a row without weight has no say in a rule
                 key: rows if w is None else rows[w > 0]
                 for (key, rows), w in zip(samples.items(), weights, strict=True)
             }
