@@ -63,6 +63,7 @@ typedef struct {
     const pc_sample *values; /* the multiplied matrix, or HSIC's second variable */
     int symmetric;           /* b is a: each pair is visited once, and never a row with itself */
     int exponents;           /* store log2 k instead of k */
+    pc_int split;            /* HSIC: if not 0, only pairs of a row before this one and a row from it on */
     pc_int edge, tile;
     pc_int steps, slots; /* each step has `slots` pairs of blocks */
     pc_int depth, span;  /* a task takes this many steps and slots */

@@ -23,7 +23,7 @@ INLINE void visit_block(visitor visit, const pc_sweep *s, pc_int step, pc_int sl
     for (pc_int i = i_block * s->edge; i < i_end; i += s->tile)
         for (pc_int j = j_block * s->edge; j < j_end; j += s->tile) {
             tile t = {i, MIN(s->tile, i_end - i), j, MIN(s->tile, j_end - j), s->symmetric && i == j};
-            visit(s, t, w);
+            if (!s->split || (MIN(i, j) < s->split && MAX(i + t.ni, j + t.nj) > s->split)) visit(s, t, w);
             if (t.diagonal) break;
         }
 }
@@ -115,6 +115,18 @@ static void shift_tile(paneled x, const real *offsets, tile t) {
     for (pc_int j = 0; j < t.nj && t.diagonal; j++) *entry(x, j, j) = 0;
 }
 
+/* Weighs x as `weigh_tile` does, and blanks the pairs that lie on one side of the split. */
+static paneled counted_pairs(paneled out, paneled x, const pc_sweep *s, tile t) {
+    x = weigh_tile(out, x, s->a, s->a, t);
+    if (!s->split) return x;
+    const pc_int before = MAX(0, MIN(t.ni, s->split - t.i));
+    for (pc_int j = 0; j < t.nj; j++) {
+        const int is_before = t.j + j < s->split;
+        for (pc_int i = is_before ? 0 : before; i < (is_before ? before : t.ni); i++) *entry(x, j, i) = 0;
+    }
+    return x;
+}
+
 /* With K on a and L on `values`, both shifted and weighted: totals += <K, L>, <K, K> and <L, L>, and
  * out += the row sums of K and of L. Offsets need weights, whose zeros blank the padding.
  * Without `values`, only K's row sums. */
@@ -124,7 +136,7 @@ static void moments_tile(const pc_sweep *s, tile t, const workspace *w) {
         const paneled own = w->buffer[side];
         own_tile(own, w->buffer[2], samples[side], t, s->tile);
         if (s->offsets[side]) shift_tile(own, s->offsets[side], t);
-        const paneled weighted = weigh_tile(w->buffer[2], own, s->a, s->a, t);
+        const paneled weighted = counted_pairs(w->buffer[2], own, s, t);
         const int copies = 1 + is_mirrored(s, t);
         add_margins((double *)w->out + side * round_up(s->a->n, WIDTH), weighted, t);
         if (s->values) w->totals[1 + side] += copies * tile_dot(weighted, own, t);
@@ -153,7 +165,7 @@ static void dependence_tile(const pc_sweep *s, tile t, const workspace *w) {
             }
         }
     }
-    weigh_tile(m, m, s->a, s->a, t);
+    counted_pairs(m, m, s, t);
     double mixed = single ? 0 : tile_dot(k, m, t);
     if (!single)
         EACH_VECTOR(t) AT(entry(m, j, i)) *= AT(entry(slope, j, i));

@@ -83,11 +83,7 @@ def _across(
 
 
 class BlockPair(KernelPair):
-    """HSIC's passes, over blocks. `pull` returns the gradient's blocks uncomputed.
-
-    The native passes cover all pairs of one set of rows. Run on every two blocks stacked, they count the
-    pairs inside a block once for each other block, and a pass over that block alone takes the excess off.
-    """
+    """HSIC's passes, over blocks. `pull` returns the gradient's blocks uncomputed."""
 
     def __init__(self, blocks: tuple[Blocks, Blocks], kernels: list[BlockKernel], centring: Centring) -> None:
         self.blocks, self.block_kernels, self.centring = blocks, kernels, centring
@@ -101,9 +97,7 @@ class BlockPair(KernelPair):
     def _over_pairs(self, task: Any, *vectors: Array) -> tuple[Delayed, list[Delayed]]:
         x, y = self.blocks
         parts = list(zip(x.parts, y.parts, self.weights, *map(x.split, vectors), strict=True))
-        total, shares = sum_over_pairs(
-            partial(_stacked, task, self.block_kernels, self.itemsize, 2 - len(parts)), parts
-        )
+        total, shares = sum_over_pairs(partial(_stacked, task, self.block_kernels, self.itemsize), parts)
         return total, [tree_sum(each) for each in shares]
 
     def sums(self, shifts: list[Array] | None) -> tuple[list[float], Array]:
@@ -119,9 +113,9 @@ class BlockPair(KernelPair):
 
 
 def _stacked(
-    task: Any, kernels: list[BlockKernel], itemsize: int, alone: int, *blocks: tuple[Any, ...]
+    task: Any, kernels: list[BlockKernel], itemsize: int, *blocks: tuple[Any, ...]
 ) -> tuple[Any, list[Array]]:
-    """`task` on the stacked blocks, each (x, y, weights, *vectors). A single block counts `alone` times."""
+    """`task` on the pairs inside one block, or between two. Each is (x, y, weights, *vectors)."""
     x, y, weights, *vectors = (
         None if pieces[0] is None else np.concatenate(pieces) for pieces in zip(*blocks, strict=True)
     )
@@ -129,12 +123,11 @@ def _stacked(
         kernel.on({name: np.asarray(rows, f"f{itemsize}")}, weights)
         for kernel, name, rows in zip(kernels, "XY", (x, y), strict=True)
     ]
-    sizes = [len(block[0]) for block in blocks]
-    centring = Centring(sum(sizes), False, weights)
-    total, by_row = task(
-        KernelPair((local[0], local[1]), centring, resolve_threads(kernels[0].n_threads)), *vectors
-    )
-    return (alone * total, [alone * by_row]) if len(blocks) == 1 else (total, np.split(by_row, sizes[:1]))
+    centring = Centring(sum(len(block[0]) for block in blocks), False, weights)
+    pair = KernelPair((local[0], local[1]), centring, resolve_threads(kernels[0].n_threads))
+    pair.split = len(blocks[0][0]) if len(blocks) == 2 else 0
+    total, by_row = task(pair, *vectors)
+    return total, np.split(by_row, [pair.split]) if pair.split else [by_row]
 
 
 def _moments(pair: KernelPair, *shifts: Array) -> tuple[Array, Array]:

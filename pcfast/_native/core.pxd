@@ -43,7 +43,7 @@ cdef extern from "pcfast.h" nogil:
         const pc_sample* b
         const pc_sample* values
         int symmetric, exponents
-        pc_int edge, tile, steps, slots, depth, span, lanes, lane_bytes, out_stride
+        pc_int split, edge, tile, steps, slots, depth, span, lanes, lane_bytes, out_stride
         void* out
         double* totals
         double factor

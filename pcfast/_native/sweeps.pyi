@@ -14,10 +14,21 @@ def kernel_store(
     a: Sample, b: Sample | None, out: NDArray[Any], exponents: bool, n_threads: int, first_column: int = 0
 ) -> None: ...
 def hsic_moments(
-    x: Sample, y: Sample | None, offsets: list[NDArray[Any]] | None, n_threads: int, keep: bool = False
+    x: Sample,
+    y: Sample | None,
+    offsets: list[NDArray[Any]] | None,
+    n_threads: int,
+    keep: bool = False,
+    split: int = 0,
 ) -> tuple[tuple[float, float, float], NDArray[Any]]: ...
 def hsic_pull(
-    x: Sample, y: Sample, offsets: NDArray[Any], k_share: float, l_share: float, n_threads: int
+    x: Sample,
+    y: Sample,
+    offsets: NDArray[Any],
+    k_share: float,
+    l_share: float,
+    n_threads: int,
+    split: int = 0,
 ) -> tuple[float, Pulls]: ...
 def permuted_dots(
     fixed: NDArray[Any], moved: NDArray[Any], orders: NDArray[Any], n_threads: int

@@ -160,16 +160,18 @@ cdef int open_cache(Sample sample, const pc_sweep* job) except -1:
     return 0
 
 
-def hsic_moments(Sample x, Sample y, offsets, int n_threads, bint keep=False):
+def hsic_moments(Sample x, Sample y, offsets, int n_threads, bint keep=False, pc_int split=0):
     """(<K, L>, <K, K>, <L, L>) and the row sums of K and L, weighted, without the diagonal.
 
     `offsets` is None, or for each matrix a vector whose entries i and j are first taken from entry (i, j).
     That needs weights. Without y, only K's row sums are filled in. `keep` says that `hsic_pull` follows.
+    With `split`, only the pairs of a row before it and a row from it on count.
     """
     cdef pc_sweep job = plan(x, None, x.c.d if y is None else x.c.d + y.c.d)
     cdef pc_int padded = round_up(x.c.n, x.kernels.width)
     cdef Memory lanes = lanes_for(&job, 16 * padded)
     cdef double cost = pair_cost(x)
+    job.split = split
     if y is not None:
         job.values, cost = &y.c, cost + pair_cost(y)
     if offsets is not None:
@@ -184,7 +186,7 @@ def hsic_moments(Sample x, Sample y, offsets, int n_threads, bint keep=False):
     return totals, lanes.view(np.float64)[:, :2 * padded].sum(0).reshape(2, padded)[:, :x.c.n]
 
 
-def hsic_pull(Sample x, Sample y, offsets, double k_share, double l_share, int n_threads):
+def hsic_pull(Sample x, Sample y, offsets, double k_share, double l_share, int n_threads, pc_int split=0):
     """<K, M> without the diagonal, and its pulls with M held fixed.
 
     M_ij = w_i w_j (k_share K_ij + l_share L_ij - offsets_i - offsets_j).
@@ -193,7 +195,7 @@ def hsic_pull(Sample x, Sample y, offsets, double k_share, double l_share, int n
     cdef Pulls pulls = Pulls.__new__(Pulls)
     pulls.sample, pulls.lanes = x, lanes_for(&job, panel_bytes(x, x.c.d + 1))
     offsets = padded_vector(x.kernels, offsets)
-    job.values, job.offsets[0] = &y.c, address(offsets)
+    job.values, job.offsets[0], job.split = &y.c, address(offsets), split
     job.mix[:] = [k_share, l_share]
     cdef double cost = pair_cost(x) + pair_cost(y) + 2 * x.c.d
     return sweep(x.kernels, x.kernels.hsic_pull, &job, pulls.lanes, cost, n_threads)[0], pulls

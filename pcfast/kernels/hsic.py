@@ -113,6 +113,7 @@ class KernelPair:
     """The two kernel matrices, never stored whole, and the passes over them."""
 
     pulls_follow = False
+    split = 0  # as in `_native.hsic_moments`
 
     def __init__(self, kernels: tuple[Kernel, Kernel], centring: Centring, n_threads: int) -> None:
         self.kernels, self.centring, self.n_threads = kernels, centring, n_threads
@@ -133,7 +134,7 @@ class KernelPair:
     def sums(self, shifts: list[Array] | None) -> tuple[Sequence[float], Array]:
         """The matrices' three dot products and their row sums, as in `_native.hsic_moments`."""
         x, y = self.samples
-        return _native.hsic_moments(x, y, shifts, self.n_threads, self.pulls_follow)
+        return _native.hsic_moments(x, y, shifts, self.n_threads, self.pulls_follow, self.split)
 
     def moments(self, shifts: list[Array] | None = None) -> tuple[list[float], list[Array], list[float]]:
         """HSIC of (X, Y), (X, X) and (Y, Y), each matrix's offsets, and the mean squares of its entries."""
@@ -149,7 +150,9 @@ class KernelPair:
 
     def pull(self, side: int, offsets: Array, own_share: float, other_share: float) -> tuple[float, Array]:
         own, other = self.samples[side], self.samples[1 - side]
-        total, pulls = _native.hsic_pull(own, other, offsets, own_share, other_share, self.n_threads)
+        total, pulls = _native.hsic_pull(
+            own, other, offsets, own_share, other_share, self.n_threads, self.split
+        )
         return total, pulls.gradient(2 / self.centring.pairs, self.n_threads)
 
     def plain(self, gradients: tuple[int, ...]) -> tuple[float, list[Array]]:
