@@ -14,8 +14,9 @@ CASES = [
 ]
 
 
+@pytest.mark.parametrize("contender", ["pcfast"])
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_auto(race, size, case):
+def test_auto(race, size, case, contender):
     n_rows, n_features, n_references, n_targets, n_labels = map(min, case, size(case, (300, 8, 5, 2, 100)))
     rng = np.random.default_rng(0)
     cluster = rng.integers(50, size=n_rows)
@@ -29,5 +30,5 @@ def test_auto(race, size, case):
 
     name = "combine, {:,} x {:,}, {} references, {} targets, {:,} labels".format(*case)
     rounds = 5 if n_rows < 10_000 else 1
-    result = race(name, "pcfast", lambda: pcfast.combine(scores, references, y=y, X=X), rounds=rounds)
+    result = race(name, contender, lambda: pcfast.combine(scores, references, y=y, X=X), rounds=rounds)
     assert result.scores.shape == scores.shape
