@@ -175,8 +175,10 @@ def test_float32_at_the_ends_of_its_range():
         X * np.float32(1e25)
     )
     np.testing.assert_allclose(Z * 1e25, chart.transform(X), atol=0.02)
-    with pytest.raises(ValueError, match="overflows"):
-        chart.transform(X * np.float32(1e25))
+    X[5, 1] = 1e25
+    assert 1e23 < abs(chart.transform(X)[5]).max() < 1e27
+    with pytest.raises(ValueError, match="Row 5 of X .* overflows"):
+        ChartMap(reference * np.float32(1e20), max_iter=3).fit(X).transform(X)
 
 
 def test_an_interrupt_keeps_the_earlier_chart_and_restores_the_thread_limits(monkeypatch):

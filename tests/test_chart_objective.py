@@ -1,5 +1,6 @@
 """ChartObjective against dense NumPy energies of its own charts, and against finite differences."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -177,3 +178,10 @@ def test_bad_parameter_vectors_are_refused():
         objective(np.zeros(3))
     with pytest.raises(ValueError, match="x contains NaN"):
         objective.to_chart(objective.x0 * np.nan)
+
+
+@pytest.mark.parametrize("form", ["nystroem", "exact", "sampled"])
+def test_an_objective_can_be_sent_to_another_process(form):
+    objective = ChartObjective(*samples(), n_landmarks=20, objective=form, correspondences=[(0, 1)])
+    x = nearby(objective)
+    np.testing.assert_equal(pickle.loads(pickle.dumps(objective))(x), objective(x))

@@ -70,8 +70,7 @@ def test_a_radial_chart_maps_each_row_alone_and_is_saved(radial, tmp_path):
     np.testing.assert_allclose(radial.transform(DIFFUSE[3:4]), expected[3:4], atol=1e-10)
     pcfast.save(radial, tmp_path / "chart.npz")
     np.testing.assert_array_equal(pcfast.load(tmp_path / "chart.npz").transform(DIFFUSE[:20]), expected)
-    with pytest.raises(ValueError, match="overflow"):
-        radial.transform(DIFFUSE[:2] * 1e200)
+    assert np.isfinite(radial.transform(DIFFUSE[:2] * 1e200)).all()
 
 
 def test_a_radial_chart_is_pickled_and_maps_dask_arrays(radial):

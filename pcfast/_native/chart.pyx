@@ -25,6 +25,7 @@ cdef class ChartStep:
     cdef Panels landmarks
     cdef double scale
     cdef list owned
+    cdef tuple arguments
     cdef object dtype
     cdef bint has_run
 
@@ -58,6 +59,10 @@ cdef class ChartStep:
         self.job.features, self.job.feature_columns = rows.c.panels, columns.at
         self.job.z, self.job.e = z.at, e.at
         self.owned = [landmark_bias, start_bias, rows, offset, columns, z, e]
+        self.arguments = features, landmarks, gamma, start, residual
+
+    def __reduce__(self):
+        return ChartStep, self.arguments
 
     cdef object bias(self, penalties):
         bias = padded_vector(self.kernels, -penalties)

@@ -173,8 +173,12 @@ class ChartMap(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         """The rows of X in the reference's coordinates; float32 if both samples of the fit were."""
         rows = rows_like_fitted(self, X)
-        with blas_threads(1):
-            return self.chart_(rows, resolve_threads(self.n_threads))
+        with blas_threads(1), np.errstate(over="ignore", invalid="ignore"):
+            mapped = self.chart_(rows, resolve_threads(self.n_threads))
+        if not np.isfinite([mapped.min(), mapped.max()]).all():
+            row = np.isfinite(mapped).all(axis=1).argmin()
+            raise ValueError(f"Row {row} of X is so far from the fitted rows that its image overflows.")
+        return mapped
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The reference's column names, or "chartmap0", "chartmap1", ... if it has none."""

@@ -6,6 +6,7 @@ Everything is in the frames' units, where both kernels have gamma = 1.
 from __future__ import annotations
 
 import threading
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,12 @@ class NystroemEnergy:
         if normalize:
             covariance = to_nystroem.T @ crossprod(features, features, n_threads) @ to_nystroem
             self._target_norm = float(np.linalg.norm(covariance)) / len(features)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     def __call__(self, weights: Array) -> tuple[float, Array]:
         with self._lock:  # the step keeps its forward pass for the backward one

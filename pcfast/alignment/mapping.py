@@ -92,12 +92,12 @@ def trends(centered: Array, coordinates: Array, gamma: float) -> Array:
     return np.hstack([6 * np.log(radius), 3 / radius, leading, leading / radius])
 
 
-def radii(scaled: Array) -> Array:
+def radii(scaled: Array, floor: float = 0.1) -> Array:
     """A column of the rows' lengths in units where gamma = 1, kept clear of 0."""
-    radius = np.sqrt(0.1 + np.einsum("ij,ij->i", scaled, scaled))[:, None]
-    if not np.isfinite(radius).all():
-        raise ValueError("X has a row so far from the fitted rows that its squared distance overflows.")
-    return radius
+    radius = np.sqrt(floor + np.einsum("ij,ij->i", scaled, scaled))
+    if (far := ~np.isfinite(radius)).any():  # a sentinel such as 1e20, whose square overflows in float32
+        radius[far] = np.hypot.reduce(scaled[far], axis=1)
+    return radius[:, None]
 
 
 def zoom(outputs: Array) -> tuple[Array, Array]:

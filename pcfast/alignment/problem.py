@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.linalg
@@ -60,6 +61,7 @@ class ChartProblem:
         self._normalize = settings.hsic == "normalized"
         self.reference_landmarks: Array | None = None
         self._limits: ShiftLimits | None = None
+        self._energy: Energy
         if settings.objective == "nystroem":
             self.reference_landmarks = bases[1].landmarks / reference.scale + start.offset
             self.span, self._energy = self._nystroem_energy(rows, bases[1])
@@ -67,7 +69,9 @@ class ChartProblem:
             leading = reference.principal.truncated(_SAMPLED_RANK)
             self.span = np.ascontiguousarray(leading.axes, self.dtype)
             self._limits = ShiftLimits(leading.coordinates.std(axis=0, dtype=np.float64))
-            self._energy = self._sampled_energy(rows)
+            self._energy = partial(
+                self._sampled_energy, self._statistics(rows, reference.draw(_SAMPLED_ROWS))
+            )
         else:
             self.span, self._energy = np.eye(len(start.offset), dtype=self.dtype), self._exact_energy(rows)
         # The paper's parameters are the kernel's coefficients alone, with no constant.
@@ -133,16 +137,11 @@ class ChartProblem:
         samples = self.target.normalize(rows), self._reference_rows(reference_rows)
         return SampledStatistics(self._start_rows(rows), *samples, self.span, self._n_threads)
 
-    def _sampled_energy(self, rows: Array) -> Energy:
-        statistics = self._statistics(rows, self.reference.draw(_SAMPLED_ROWS))
-        features, n_threads = self.features.values.astype(np.float32, copy=False), self._n_threads
-        weight, normalize = self._hsic_weight, self._normalize
-
-        def energy(weights: Array) -> tuple[float, Array]:
-            value, by_outputs = statistics.energy(matmul(features, weights, n_threads), weight, normalize)
-            return value, crossprod(features, by_outputs, n_threads)
-
-        return energy
+    def _sampled_energy(self, statistics: SampledStatistics, weights: Array) -> tuple[float, Array]:
+        features, n_threads = self.features.values, self._n_threads
+        outputs = matmul(features, weights, n_threads)
+        value, by_outputs = statistics.energy(outputs, self._hsic_weight, self._normalize)
+        return value, crossprod(features, by_outputs, n_threads)
 
     def _nystroem_energy(self, rows: Array, basis: NystroemBasis) -> tuple[Array, Energy]:
         """The landmarks' span, in which they are triangular, and the energy in its coordinates."""

@@ -35,8 +35,7 @@ def split_rows(
 ) -> Parts:
     """The parts of normalised `rows`, given their principal coordinates and their dealt-out remainders."""
     lead, radius = coordinates * stretch, radii(rows)
-    spray_radius = np.sqrt(_FLOOR + np.einsum("ij,ij->i", spray, spray))[:, None]
-    logs = np.log(np.hstack([radius, radii(lead), spray_radius]))
+    logs = np.log(np.hstack([radius, radii(lead), radii(spray, _FLOOR)]))
     bounded = directions(coordinates, radius)
     bumps = rbf_kernel(bounded, landmarks, _KERNEL_GAMMA, n_threads=n_threads)
     features = np.hstack([logs, 1 / radius, bounded[:, :_LINEAR_AXES], bumps, np.ones_like(radius)])
