@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,8 @@ def call_black_box(
         raise BlackBoxError(f"{name} failed with {type(error).__name__}: {error}") from error
     returned = labels_of(outputs, "columns")
     try:
+        if isinstance(outputs, list) and outputs and getattr(outputs[0], "shape", ())[:-1] == (len(rows),):
+            outputs = np.hstack(outputs)  # scikit-learn's probabilities for several labels
         if order is not None and returned is not None and set(returned) == set(order):
             outputs = match_labels("its output", outputs, "columns", order, "the domain's X")
         values = as_floats("its output", outputs)
@@ -76,6 +79,10 @@ def classes_of(box: Any) -> list[Hashable] | None:
 
 def as_table(rows: Array, columns: Any, index: Any = None) -> Any:
     """A DataFrame, for a user who has already given us one or a model that was fitted to one."""
+    if find_spec("pandas") is None:
+        import polars
+
+        return polars.DataFrame(rows, schema=list(columns), orient="row")
     import pandas as pd
 
     return pd.DataFrame(rows, columns=columns, index=index, copy=False)
@@ -92,7 +99,7 @@ def _call(box: Any, rows: Array, columns: Any, methods: Sequence[str]) -> Any:
     if names is None:
         return function(rows)
     table = as_table(rows, names if columns is None else columns)
-    return function(table if list(table.columns) == list(names) else table[names])
+    return function(table if list(table.columns) == list(names) else table[list(names)])
 
 
 def _call_module(torch: Any, module: Any, rows: Array) -> Array:

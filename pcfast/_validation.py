@@ -6,6 +6,7 @@ import math
 import numbers
 import sys
 from collections.abc import Collection, Hashable, Sequence
+from datetime import date, timedelta
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
@@ -29,7 +30,7 @@ def as_floats(name: str, value: Any, *, dtype: DTypeLike | None = None) -> Array
     if kind == "c":
         raise ValueError(f"{name} holds complex numbers. Complex data not supported.")
     if kind == "O":
-        _refuse_text(name, array)
+        _refuse_non_numbers(name, array)
     elif kind not in "fiub":
         held = "text" if kind in "SUT" else f"{array.dtype} values"
         raise ValueError(f"{name} must be numeric, but holds {held}.")
@@ -42,15 +43,14 @@ def as_floats(name: str, value: Any, *, dtype: DTypeLike | None = None) -> Array
     return array if array.flags.aligned else array.copy()
 
 
-def _refuse_text(name: str, objects: Array) -> None:
-    """NumPy would read "1.5" as a number."""
+def _refuse_non_numbers(name: str, objects: Array) -> None:
+    """NumPy would read "1.5" as a number, and would not say where a date is."""
     table = np.atleast_1d(objects)
     for position, entry in enumerate(table.flat):
-        if isinstance(entry, str | bytes):
+        if isinstance(entry, str | bytes | date | timedelta):
             row, column = divmod(position, table.size // len(table))
-            raise ValueError(
-                f"{name} must be numeric, but holds text: {entry[:40]!r} in row {row} (column {column})."
-            )
+            held = f"text: {entry[:40]!r}" if isinstance(entry, str | bytes) else f"a time: {entry}"
+            raise ValueError(f"{name} must be numeric, but holds {held} in row {row} (column {column}).")
 
 
 def _as_array(name: str, value: Any) -> Array:
@@ -113,8 +113,30 @@ def require_finite(name: str, rows: Array, *, allow_nan: bool = False, first_row
 
 
 def labels_of(value: Any, axis: Literal["index", "columns"]) -> Any:
-    """The row or column labels of a pandas object, else None."""
-    return getattr(value, axis, None) if hasattr(value, "iloc") else None
+    """The row or column labels of a pandas object, or the column names of a Polars or Arrow table."""
+    if hasattr(value, "iloc"):
+        return getattr(value, axis, None)
+    names = getattr(getattr(value, "schema", None), "names", None) if axis == "columns" else None
+    return None if names is None else np.array(names() if callable(names) else names, dtype=object)
+
+
+def positions_of(labels: Any, among: Any) -> Array | None:
+    """Where each of `labels` is `among` the others, or None if the two cannot be paired one to one."""
+    if len(labels) != len(among):
+        return None
+    if not hasattr(among, "get_indexer"):
+        if list(labels) == list(among):
+            return np.arange(len(among))
+        places = {label: place for place, label in enumerate(among)}
+        order = np.array([places.get(label, -1) for label in labels])
+    else:
+        import pandas as pd  # already loaded, as `among` is one of its objects
+
+        labels = labels if isinstance(labels, pd.Index) else pd.Index(labels, dtype=object)
+        if among.equals(labels):
+            return np.arange(len(among))
+        order = among.get_indexer(labels) if among.is_unique else np.array([-1])
+    return order if (np.sort(order) == np.arange(len(order))).all() else None
 
 
 def column_labels(value: Any) -> tuple[Hashable, ...] | None:
@@ -131,20 +153,16 @@ def match_labels(name: str, value: Any, axis: Literal["index", "columns"], label
     own = None if labels is None else labels_of(value, axis)
     if own is None:
         return value
-    import pandas as pd  # already loaded, as `value` is one of its objects
-
-    labels = labels if isinstance(labels, pd.Index) else pd.Index(labels)
-    if own.equals(labels):
+    order = positions_of(labels, own)
+    if order is None:
+        what = "row" if axis == "index" else "column"
+        advice = f"Give both the same labels, or pass {name}.to_numpy() to pair {what}s by position."
+        if (name, axis) == ("y", "index") and len(own) < len(labels):
+            advice = f"Put NaN where a row has no label, as y.reindex({owner}.index) does."
+        raise ValueError(f"The {what} labels of {name} do not match those of {owner}. {advice}")
+    if (np.diff(order) == 1).all():
         return value
-    if len(own) == len(labels) and own.is_unique and labels.is_unique:
-        order = own.get_indexer(labels)
-        if (order >= 0).all():
-            return value.take(order, axis=axis)
-    what = "row" if axis == "index" else "column"
-    raise ValueError(
-        f"The {what} labels of {name} do not match those of {owner}. "
-        f"Give both the same labels, or pass {name}.to_numpy() to pair {what}s by position."
-    )
+    return value.take(order, axis=axis) if hasattr(value, "iloc") else value.select(own[order].tolist())
 
 
 def require_one_row_order(unlabelled: str, **arguments: Any) -> None:

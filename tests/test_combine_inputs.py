@@ -181,3 +181,13 @@ def test_a_column_of_classes_is_matched_by_name():
 def test_tiny_float32_columns_keep_their_meaning(plain):
     tiny = [(1e-39 * each).astype(np.float32) for each in (REFERENCES, X)]
     assert_allclose(combine(SCORES, tiny[0], y=Y, X=tiny[1]).scores, plain.scores, atol=0.01)
+
+
+def test_errors_say_what_to_do_about_dropped_labels_dates_and_named_classes():
+    scores = pd.Series(np.arange(20.0))
+    with pytest.raises(ValueError, match=r"y.reindex\(scores.index\)"):
+        combine(scores, y=scores[::2])
+    with pytest.raises(ValueError, match=r"X .* holds a time: .* \(column 1\)"):
+        combine(scores, y=scores, X=pd.DataFrame({"size": scores, "day": pd.date_range("2020", periods=20)}))
+    with pytest.raises(ValueError, match="Pass scores as a DataFrame"):
+        combine(np.c_[scores, -scores], y=["yes", "no"] * 10)

@@ -241,3 +241,11 @@ def test_a_retry_keeps_charts_apart_that_differ_only_in_their_seed():
         fit(ReferenceDomain(OTHER, lambda rows: None, chart=charts), model=model)
     fit(ReferenceDomain(OTHER, np.sin, chart=charts), model=model)
     assert [chart.random_state for chart in model.charts_[0].values()] == [0, 1]
+
+
+def test_a_forest_with_several_labels_gives_a_column_for_each_class_of_each():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    domain = ReferenceDomain(X, RandomForestClassifier(3, random_state=0).fit(X, X > 0), chart="identity")
+    model = PredictorCombiner([domain]).fit(X, X[:, 0] + X[:, 1], scores=X[:, 0])
+    assert len(model.result_.relevance) == 6
+    assert model.predict(X[:1], scores=X[:1, 0]) == pytest.approx(model.result_.scores[:1])

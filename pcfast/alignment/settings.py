@@ -15,6 +15,7 @@ from .._validation import (
     check_flag,
     check_number,
     labels_of,
+    positions_of,
 )
 from ..kernels.landmarks import MAX_LANDMARKS
 
@@ -98,10 +99,10 @@ def shared_columns(X: Any, X_reference: Any, widths: tuple[int, int], *, needed_
     ours, theirs = labels_of(X, "columns"), labels_of(X_reference, "columns")
     if widths[0] != widths[1]:
         cause = f"X has {widths[0]} columns and X_reference has {widths[1]}"
-    elif ours is None or theirs is None or ours.equals(theirs):
+    elif ours is None or theirs is None:
         return np.arange(widths[0])
-    elif ours.is_unique and set(ours) == set(theirs):
-        return np.asarray(ours.get_indexer(theirs))
+    elif (order := positions_of(theirs, ours)) is not None:
+        return order
     else:
         cause = "their column labels differ. Pass X.to_numpy() to pair columns by position"
     if needed_by:

@@ -110,6 +110,11 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
     if task == "classification":
         if initial.shape[1] > 1 and (classes := column_labels(scores)):
             y = class_positions(y, classes, "a column of scores")
+        elif any(isinstance(entry, str) for entry in np.asarray(y, dtype=object).flat):
+            raise ValueError(
+                "y holds text, but scores has no column names to match it with. Pass scores as a DataFrame "
+                "with a column for each class, or y as the positions of the columns."
+            )
     elif n_targets > 1:
         y = match_labels("y", y, "columns", labels_of(scores, "columns"), "scores")
     values = as_rows("y", y, dtype=np.float64, finite=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _native
 from .._threads import resolve_threads
-from .._validation import Array, as_rows, check_flag, labels_of, match_labels
+from .._validation import Array, as_rows, check_flag, labels_of, match_labels, positions_of
 from .bandwidth import Gamma
 from .inputs import Kernel, as_length_scale, as_weights, like_input, same_columns
 
@@ -163,8 +163,8 @@ class ReferenceSample:
         """`mmd2` and its gradient by X."""
         value, (gradient,) = self._compare(X, weights, n_threads, (0,))
         columns = labels_of(X, "columns")
-        if columns is not None and self._columns is not None and not columns.equals(self._columns):
-            gradient = gradient[:, self._columns.get_indexer(columns)]
+        if columns is not None and self._columns is not None:
+            gradient = gradient[:, positions_of(columns, self._columns)]
         return value, gradient
 
     def _compare(
