@@ -6,6 +6,7 @@ import dataclasses
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import MISSING
 from typing import Any
 
 import joblib
@@ -108,8 +109,9 @@ def _rebuild(kind: Any, fields: dict[str, Any]) -> Any:
         vars(estimator).update(fields)
         return estimator
     if kind is ReferenceDomain:
-        # A cache unpickles what it finds, so a file may not say where it is. `clip` is optional.
-        fields = {"clip": False} | fields | {"cache": None}
+        fields["cache"] = None  # a cache unpickles what it finds, so a file may not say where it is
+    if dataclasses.is_dataclass(kind):  # a field that is newer than the file has a default
+        fields = {f.name: f.default for f in dataclasses.fields(kind) if f.default is not MISSING} | fields
     if set(fields) != set(_field_names(kind)):
         raise ValueError(f"its {kind.__name__} has other fields than this version's")
     if issubclass(kind, tuple):

@@ -12,17 +12,18 @@ from .._threads import blas_threads
 from .._validation import Array
 from ..kernels.features import NystroemBasis
 from .calibration import Calibration, unchanged
-from .class_target import ClassTarget, seem_memorised
+from .class_calibration import as_given, calibrated, decides
+from .class_target import ClassTarget
 from .encoding import Encoder, Rows
 from .experts import Expert, Outcome
-from .heads import ClassHead
+from .heads import MIN_LABELS
 from .labels import Labels
+from .memorised import classes_seem_memorised
 from .model import AutoModel, Dictionary, KernelTerm, LinearTerm, SparseTerm, Term, map_threads
-from .score_target import ScoreTarget
+from .score_target import Outputs, ScoreTarget
 from .smoothing import GaussianProcess, Regression, match_columns, select_columns, smooth_over_pool
 from .views import View, plan_views
 
-MIN_LABELS = 10
 MAX_LABELS = 30_000
 POOL_ROWS = 2048
 POOL_RANK = 256
@@ -93,11 +94,12 @@ def fit_auto(
         shared = _share(
             table, encoder.for_distances(table), sample, is_labelled[used], groups, task, rng, n_threads
         )
+        outputs = encoder.unclipped(scores, rows.references[used])
         outcomes: dict[int, Outcome] = {}
         batches: dict[tuple[bytes, int], dict[int, Target]] = {}
         for column, given in enumerate(labels):
             given = given.renumbered(place)
-            target = _pose(column, given, task, encoder, scores, shared)
+            target = _pose(column, given, task, encoder, scores, outputs, shared)
             if isinstance(target, Outcome):
                 outcomes[column] = target
             else:
@@ -158,19 +160,25 @@ def _share(
 
 
 def _pose(
-    column: int, labels: Labels, task: str, encoder: Encoder, scores: Array, shared: _Shared
+    column: int, labels: Labels, task: str, encoder: Encoder, scores: Array, outputs: Array, shared: _Shared
 ) -> Target | Outcome:
     """The target to fit or, if its labels cannot judge a change, the outcome that changes no order."""
     fresh = labels.fresh().rows
     can_judge = len(fresh) >= MIN_LABELS and labels.fresh().vary
     pool_scores = scores[: shared.n_pool]
     if task == "classification":
-        by_class = ClassHead.for_scores(scores)
+        by_class, classes = as_given(scores), labels.values.astype(np.intp)
         unlabelled = np.delete(pool_scores, labels.rows[labels.rows < shared.n_pool], axis=0)
-        if not can_judge or seem_memorised(by_class, scores[fresh], labels.fresh().values, unlabelled):
+        most = min(MAX_CHECKED, _MAX_CHECKED_CELLS // by_class.n_sums)
+        known = slice(min(len(fresh) if can_judge else len(classes), most))
+        fitted = calibrated(by_class, scores, scores[labels.rows[known]], classes[known])
+        if not decides(by_class, scores):
+            by_class = fitted
+        if not can_judge or classes_seem_memorised(
+            by_class, scores[fresh], classes[: len(fresh)], unlabelled
+        ):
             return Outcome(by_class, {}, np.zeros(by_class.n_sums))
-        n_checked = min(len(fresh), MAX_CHECKED, _MAX_CHECKED_CELLS // by_class.n_sums)
-        return ClassTarget(by_class, labels.values.astype(np.intp), scores[fresh], pool_scores, n_checked)
+        return ClassTarget(fitted, classes, scores[fresh], pool_scores, known.stop)
 
     if not labels.vary or (labels.pairs is not None and not can_judge):
         return Outcome(unchanged(column, encoder.scores), {}, np.zeros(0))
@@ -184,10 +192,8 @@ def _pose(
         n_checked, position = len(fresh), np.empty(len(scores), dtype=np.intp)
         position[fresh] = np.arange(len(fresh))
         pairs = position[labels.pairs]
-    own = shared.table[:, column]
-    target = ScoreTarget(
-        line, labels.values, own[fresh], own[: shared.n_pool], n_checked, pairs, task == "regression"
-    )
+    standard = Outputs(shared.table[:, : outputs.shape[1]], outputs, shared.n_pool, labels.rows, len(fresh))
+    target = ScoreTarget(line, labels.values, standard, n_checked, pairs, task == "regression")
     if scores.shape[1] > 1:  # every view of the other columns also holds this one
         others = np.delete(shared.table[fresh[:n_checked], : scores.shape[1]], column, axis=1)
         process = GaussianProcess(others / np.sqrt(16 * others.shape[1]), n_checked)

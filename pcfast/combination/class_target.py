@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._validation import Array
+from .class_calibration import decides
 from .evidence import ClassJudge, blend, weigh_candidates
 from .experts import Expert, Outcome, weighted_sum, without_references
 from .heads import ClassHead
@@ -14,22 +15,6 @@ from .stacking import stack_logits
 
 # Shares of the initial and the corrected probabilities. The first changes nothing.
 _MIXES = np.array([(4 - share, share) for share in range(5)]) / 4
-_FAMILIAR_Z = 3.0
-
-
-def seem_memorised(head: ClassHead, scores: Array, classes: Array, unlabelled_scores: Array) -> bool:
-    """Whether the scores miss no label, or are clearly surer of the labelled rows than of the others.
-
-    Such labels can show no gain, only breed overconfidence.
-    """
-    chances = head.initial(scores)
-    if (chances.argmax(axis=1) == classes).all():
-        return True
-    if len(unlabelled_scores) < 2:
-        return False
-    ours, others = chances.max(axis=1), head.initial(unlabelled_scores).max(axis=1)
-    error = np.r_[ours, others].std() * np.sqrt(1 / len(ours) + 1 / len(others))
-    return bool(ours.mean() - others.mean() > _FAMILIAR_Z * error + 1e-9)
 
 
 class ClassTarget:
@@ -42,10 +27,10 @@ class ClassTarget:
         self, head: ClassHead, classes: Array, fresh_scores: Array, pool_scores: Array, n_checked: int
     ) -> None:
         self.outcome = np.eye(head.n_sums)[classes]
-        truth = self.outcome[:n_checked]
-        if head.factor is not None:
-            temperature = stack_logits(head.logits(fresh_scores[:n_checked]), [], 0.0, truth)[0]
-            head = replace(head, factor=head.factor * max(temperature, 1e-3))
+        own_threshold = replace(head, threshold=0.0)
+        self.decisions = (own_threshold if decides(own_threshold, pool_scores) else head).initial(
+            fresh_scores[:n_checked]
+        )
         initial = head.initial(fresh_scores)
         self.head, self.n_checked, self.judge = head, n_checked, ClassJudge(classes[:n_checked])
         self.initial, self.logits = initial[:n_checked], head.logits(fresh_scores[:n_checked])
@@ -57,7 +42,7 @@ class ClassTarget:
         outcome, with_all = self._fit(self.level_experts, seed)
         own = without_references(self.level_experts)
         without = with_all if len(own) == len(self.level_experts) else self._fit(own, seed)[1]
-        return outcome.judged(self.judge, self.initial, with_all, without)
+        return outcome.judged(self.judge, self.decisions, with_all, without)
 
     def _fit(self, experts: list[Expert], seed: int) -> tuple[Outcome, Array]:
         truth = self.outcome[: self.n_checked]

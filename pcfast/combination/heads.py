@@ -9,7 +9,9 @@ from scipy.special import log_ndtr
 
 from .._validation import Array
 from .stacking import probabilities
+from .tails import Tail
 
+MIN_LABELS = 10  # fewer cannot judge a change
 MAX_LEVELS = 24
 N_BINS = 8
 _LINE_ROWS = 5.0
@@ -22,8 +24,10 @@ def fit_slope(scores: Array, values: Array) -> float:
     length = float(scores @ scores) + 1e-6
     slope = float(scores @ values) / length
     error = np.sqrt(((values - slope * scores) ** 2).sum() / max(len(values) - 2, 1) / length) + 1e-12
-    if slope < -4 * error:
+    if slope < -4 * error and len(values) >= MIN_LABELS:
         return slope
+    if slope < 0:  # a few points can lie on a line by chance
+        error = max(error, -slope / 4)
     ratio = slope / error
     return float(slope + error * np.exp(-(ratio**2) / 2 - log_ndtr(ratio)) / np.sqrt(2 * np.pi))
 
@@ -94,6 +98,7 @@ class ScoreHead:
     correction_weight: float = 0.0
     mix: tuple[float, ...] = (1.0, 0.0, 0.0)
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    tail: Tail | None = None
 
     @property
     def n_sums(self) -> int:
@@ -105,7 +110,7 @@ class ScoreHead:
         return self.mix[0] + self.mix[1] * float(np.clip(1 + self.own_weight / self.slope, 0, 1))
 
     def __call__(self, standard: Array, sums: Array) -> Array:
-        """New scores, from all columns of the standardised initial scores."""
+        """New scores, from all columns of the standardised initial scores and references."""
         own, levels = standard[:, self.column], self.levels
         if levels is None:
             return self._on_label_scale(self.intercept + self.slope * own)
@@ -115,7 +120,10 @@ class ScoreHead:
         logits = sums[:, 1:] + levels.log_prior + self.likelihood_weight * levels.log_likelihood(own)
         logits += self.correction_weight * correction[:, None] * levels.values
         value = self.mix @ np.array([initial, initial + correction, probabilities(logits) @ levels.values])
-        value += self.outer_slope * (standard[:, self.column] - own)
+        excess = standard[:, self.column] - own
+        if self.tail is not None:
+            excess = self.tail(standard, standard[:, self.column], excess)
+        value += self.outer_slope * excess
         return self._on_label_scale(value)
 
     def _on_label_scale(self, value: Array) -> Array:
@@ -128,28 +136,21 @@ class ClassHead:
     """Class probabilities: a mix of the initial ones and corrected ones. `sums` has one column a class.
 
     A single column of scores belongs to the second of two classes. Scores that are not probabilities become
-    logits by `factor`.
+    logits by `factor`, after `threshold` is taken from the last class's.
     """
 
     n_sums: int
     factor: float | None
     corrected_weight: float = 1.0
     mix: tuple[float, ...] = (1.0, 0.0)
-
-    @classmethod
-    def for_scores(cls, scores: Array) -> ClassHead:
-        """The head that changes no decision."""
-        n_classes = max(scores.shape[1], 2)
-        sum_to_one = scores.shape[1] == 1 or np.allclose(scores.sum(axis=1), 1, atol=1e-2)
-        if sum_to_one and scores.min() >= 0 and scores.max() <= 1:
-            return cls(n_classes, None)
-        return cls(n_classes, 2 / (float(np.abs(cls(n_classes, 1.0).logits(scores)).mean()) or 1))
+    threshold: float = 0.0
 
     def logits(self, scores: Array) -> Array:
         if self.factor is None:
             return np.log(self.initial(scores) + 0.01 / self.n_sums)
         if scores.shape[1] == 1:
             scores = np.hstack([np.zeros_like(scores), scores])
+        scores = scores - self.threshold * (np.arange(self.n_sums) == self.n_sums - 1)
         return self.factor * (scores - scores.mean(axis=1, keepdims=True))
 
     def initial(self, scores: Array) -> Array:

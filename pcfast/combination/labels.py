@@ -10,6 +10,9 @@ from scipy.optimize import brentq
 from .._validation import Array
 from .encoding import Scaler
 
+_SURELY_REVERSED = 4.0  # standard errors
+_LEAST_SLOPE = 0.25
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -69,6 +72,8 @@ class Labels:
         # The logistic slope, under a weak prior that keeps it finite when no pair is out of order.
         limit = float(np.abs(lead).sum()) * 2 + 1
         slope = brentq(lambda a: lead @ (1 - np.tanh(a * lead)) - (a - 0.5), -limit, limit)
+        if lead.sum() > -_SURELY_REVERSED * np.linalg.norm(lead):  # pairs of similar rows hardly show a slope
+            slope = max(slope, _LEAST_SLOPE)
         surprise = 1 - np.tanh(slope * lead)
         others = np.quantile(standard, (np.arange(32) + 0.5) / 32)
         expected = np.tanh(slope * (standard[:, None] - others)).mean(axis=1)

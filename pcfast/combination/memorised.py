@@ -9,7 +9,7 @@ import numpy as np
 from .._validation import Array
 from .calibration import Calibration
 from .evidence import Judge, standard_error
-from .heads import Levels
+from .heads import ClassHead, Levels
 from .stacking import stack_linear, stack_logits
 
 _MEMORISED_Z = 1.5
@@ -17,6 +17,8 @@ _ACROSS_Z = 2.0
 _CLUSTERED_Z = 0.5
 _CLUSTERED_SHARE = 0.75  # of the memorised scores' τ
 _OPPOSED_COSINE = -0.2
+_FAMILIAR_Z = 3.0
+_LEANING_Z, _LEANING_SHARE = 1.0, 1 / 6
 
 
 def _without_tails(values: Array) -> Array:
@@ -96,3 +98,25 @@ def levels_are_clusters(
     lead = merit - judge(by_value)
     is_ahead = lead.mean() > _CLUSTERED_Z * standard_error(lead, judge.rows_per_term)
     return bool(is_ahead and merit.mean() > _CLUSTERED_SHARE * judge(initial).mean())
+
+
+def classes_seem_memorised(head: ClassHead, scores: Array, classes: Array, unlabelled_scores: Array) -> bool:
+    """Whether the scores miss no label, or lie further from their mean on the labelled rows than elsewhere.
+
+    Such labels can show no gain, only breed overconfidence.
+    """
+    chances = head.initial(scores)
+    if (chances.argmax(axis=1) == classes).all():
+        return True
+    if len(unlabelled_scores) < 2:
+        return False
+    unlabelled = head.initial(unlabelled_scores)
+    ours, others = (np.square(each - unlabelled.mean(axis=0)).sum(axis=1) for each in (chances, unlabelled))
+    error = np.r_[ours, others].std() * np.sqrt(1 / len(ours) + 1 / len(others))
+    spread = (ours.mean() - others.mean()) / (error + 1e-9)
+    # Labels that lie further out still are a second sign, so a weaker first will do. Timid scores show that
+    # sign too, but on many labels it then dwarfs the first.
+    outwards = ((np.eye(head.n_sums)[classes] - chances) * (chances - chances.mean(axis=0))).sum(axis=1)
+    leaning = outwards.sum() / (np.linalg.norm(outwards) + 1e-300)
+    is_leaning = leaning > _FAMILIAR_Z and spread > max(_LEANING_Z, _LEANING_SHARE * leaning)
+    return bool(spread > _FAMILIAR_Z or is_leaning)

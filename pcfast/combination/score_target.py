@@ -3,23 +3,43 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._validation import Array
 from .calibration import Calibration
-from .encoding import fences
 from .evidence import PairJudge, blend, weigh_candidates, worth_of
 from .experts import Expert, Outcome, weighted_sum, without_references
 from .heads import Levels, ScoreHead, assign_levels
 from .memorised import lean_outwards, levels_are_clusters, memorised_part, opposes
 from .smoothing import Regression
 from .stacking import probabilities, stack_linear, stack_logits
+from .tails import Tail, fit_tail
 
 # Shares of the initial score, the corrected score and the mean level. The first changes nothing.
 # Each keeps a little of the initial score, so that rows that the levels tie stay in their order.
 _MIXES = 0.98 * np.array([(4 - a - b, a, b) for a in range(5) for b in range(5 - a)]) / 4 + [0.02, 0, 0]
 _ERROR_WEIGHT = 0.25
+_FAIR_GAP = 0.8  # of the gap in rank between random rows
+
+
+class Outputs(NamedTuple):
+    """The standardised scores and references of the fit's rows. The pool and the fresh labels come first."""
+
+    clipped: Array
+    unclipped: Array
+    n_pool: int
+    labelled: Array
+    n_fresh: int
+
+
+def _reach(scores: Array, pairs: Array, pool_scores: Array) -> float:
+    """How much of a change these pairs can judge. Neighbours in the ranking say nothing of a large one."""
+    ordered = np.sort(pool_scores)
+    ours, pool = (np.searchsorted(ordered, each) for each in (scores, pool_scores))
+    usual = _FAIR_GAP * np.abs(np.diff(pool)).mean()
+    return min(1.0, np.abs(np.diff(ours[pairs])).mean() / usual) if usual else 1.0
 
 
 class ScoreTarget:
@@ -33,15 +53,18 @@ class ScoreTarget:
         self,
         calibration: Calibration,
         values: Array,
-        fresh_scores: Array,
-        pool_scores: Array,
+        outputs: Outputs,
         n_checked: int,
         pairs: Array | None,
         is_regression: bool,
     ) -> None:
-        head, n_fresh = calibration.head, len(fresh_scores)
-        values = (values - head.offset) / head.scale
-        values = np.clip(values, *fences(values, 1.0))
+        head, n_fresh, self.outputs = calibration.head, outputs.n_fresh, outputs
+        pool_scores = outputs.clipped[: outputs.n_pool, head.column]
+        clipped, unclipped = (
+            each[outputs.labelled, head.column] for each in (outputs.clipped, outputs.unclipped)
+        )
+        scores, values, self.is_inner = calibration.inner_part(clipped, unclipped, values)
+        fresh_scores = scores[:n_fresh]
         level = assign_levels(values)
         self.outcome = np.eye(level.max() + 1)[level]
         self.levels, likelihood = Levels.fit(fresh_scores, values, self.outcome)
@@ -50,12 +73,15 @@ class ScoreTarget:
         self.judge = PairJudge.from_values(values[:n_checked]) if pairs is None else PairJudge(*pairs.T)
         is_continuous = self.has_scale and len(np.unique(values)) > len(self.levels.values)
         self.minds_error = is_regression or is_continuous
+        reach = 1.0 if pairs is None else _reach(fresh_scores, pairs, pool_scores)
+        self.mixes = reach * _MIXES + (1 - reach) * _MIXES[0]
 
         initial = head.intercept + head.slope * fresh_scores
         self.initial = initial[:n_checked]
         self.residual = (values[:n_fresh] - initial)[:, None]
         self.level_residual = self.outcome[:n_fresh] - probabilities(likelihood + self.levels.log_prior)
         self.pool_scores = pool_scores
+        pool_scores = np.clip(pool_scores, self.levels.low, self.levels.high)  # the excess is added later
         self.pool_value = (head.intercept + head.slope * pool_scores)[:, None]
         self.pool_levels = probabilities(self.levels.log_likelihood(pool_scores) + self.levels.log_prior)
         self.value_experts: list[Expert] = []
@@ -72,7 +98,7 @@ class ScoreTarget:
 
     def fit(self, seed: int) -> Outcome:
         by_value, by_level, need = self.value_experts, self.level_experts, self.calibration.need
-        n, mixes, blind = self.n_checked, _MIXES, self.blind_estimates
+        n, mixes, blind = self.n_checked, self.mixes, self.blind_estimates
         roughness = self._memorised_part()
         if roughness is not None:
             by_value = [e for e in by_value if opposes(e.fit.held_out[:, 0], roughness)]
@@ -80,7 +106,7 @@ class ScoreTarget:
                 by_value, by_level = ([e for e in kind if not e.uses_scores] for kind in (by_value, by_level))
             rows = self.initial, self.values[:n], self.outcome[:n]
             if not levels_are_clusters(self.judge, self.levels, *rows, blind, self.blind_votes):
-                by_level, mixes = [], _MIXES[_MIXES[:, 2] == 0]
+                by_level, mixes = [], mixes[mixes[:, 2] == 0]
             need = float(self.calibration.is_other_scale)
 
         head, outcome, with_all = self._fit(by_value, by_level, mixes, seed)
@@ -89,8 +115,18 @@ class ScoreTarget:
             without = self._fit(without_references(by_value), without_references(by_level), mixes, seed)[2]
         # Only the part of the output that is still the initial score can be on that score's scale.
         need = 1 - (1 - need) * head.initial_share if self.has_scale else 0.0
+        if self.minds_error:
+            head = replace(head, tail=self._tail(with_all))
         outcome = replace(outcome, head=self.calibration.rescaled(head, need))
         return outcome.judged(self.judge, self.own[: self.n_checked], with_all, without)
+
+    def _tail(self, held_out: Array) -> Tail | None:
+        head, inner, outputs = self.calibration.head, self.is_inner[: self.n_checked], self.outputs
+        change = (held_out - self.initial)[inner] / head.slope
+        labelled = outputs.clipped[outputs.labelled[: self.n_checked][inner]]
+        own_range = self.levels.low, self.levels.high
+        tail = fit_tail(head.column, labelled, change, outputs.unclipped[: outputs.n_pool], own_range)
+        return tail and replace(tail, slopes=tail.slopes * head.slope / self.calibration.outer_slope)
 
     def _memorised_part(self) -> Array | None:
         n = self.n_checked

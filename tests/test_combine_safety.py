@@ -1,0 +1,96 @@
+"""`combine` on awkward but honest jobs: long tails, narrow pairs, odd class scores and very few labels."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import log_loss
+
+from pcfast import combine, kendall_score
+
+
+def first(truth, count):
+    return np.where(np.arange(len(truth)) < count, truth, np.nan)
+
+
+def rmse(truth, scores):
+    return np.sqrt(np.mean((truth - scores) ** 2))
+
+
+@pytest.mark.parametrize("n_labelled", [0, 1, 2])
+@pytest.mark.parametrize("n_rare", [10, 40])
+def test_a_rare_group_with_large_accurate_scores_keeps_them(n_labelled, n_rare):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X, is_rare = rng.normal(size=(2000, 5)), np.zeros(2000, dtype=bool)
+        is_rare[:n_labelled] = is_rare[-n_rare:] = True
+        signal = X[:, 0] + 0.6 * X[:, 1] + 30 * is_rare
+        truth, scores = signal + 0.3 * rng.normal(size=(2, 2000))
+        capped = np.minimum(signal, 2.5) + 0.1 * rng.normal(size=2000)  # as a forest would predict
+        for references in None, capped:
+            result = combine(scores, references, y=first(truth, 100), X=np.c_[X, is_rare], task="regression")
+            assert result.scores[is_rare].mean() == pytest.approx(30, rel=0.2)
+
+
+def test_an_excellent_reference_takes_over_the_tail_but_not_with_a_sentinel():
+    rng = np.random.default_rng(1)
+    reference = rng.lognormal(size=4000)
+    truth, scores = reference * rng.lognormal(0, [[0.05], [0.6]], (2, 4000))
+    result = combine(scores, reference, y=first(truth, 100))
+    assert rmse(truth, result.scores) < 0.25 * rmse(truth, scores)
+    assert result.predict([1.0], [1e9])[0] < 2 * truth[:100].max()
+
+
+@pytest.mark.parametrize("places", [5, 30])
+def test_pairs_of_neighbours_in_the_ranking_do_no_harm(places):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1000, 5))
+        truth = X[:, 0] + X[:, 1]
+        scores = truth + 0.3 * X[:, 2] + 0.3 * rng.normal(size=1000)
+        lower = rng.integers(1000 - places, size=300)
+        pairs = np.argsort(scores)[np.c_[lower, lower + rng.integers(1, places, 300)]]
+        pairs = np.take_along_axis(pairs, np.argsort(-truth[pairs], axis=1), axis=1)
+        assert kendall_score(truth, combine(scores, pairs=pairs, X=X).scores) > kendall_score(truth, scores)
+
+
+def test_a_handful_of_labels_never_turns_the_order():
+    scores = np.arange(50.0)
+    for count in 2, 3, 9:
+        assert (np.diff(combine(scores, y=first(-0.01 * scores, count)).scores) > 0).all()
+
+
+def two_classes(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1500, 8))
+    logits = 1.5 * X[:, 0] - 2.5
+    return X, logits, 1.0 * (rng.random(1500) < expit(logits))
+
+
+@pytest.mark.parametrize("points", [lambda logits: 600 + 40 * logits, lambda logits: 100 * expit(logits)])
+def test_class_scores_that_never_cross_zero_get_a_threshold(points):
+    for seed in range(4):
+        _, logits, truth = two_classes(seed)
+        result = combine(points(logits), y=first(truth, 60), task="classification")
+        assert log_loss(truth, result.scores) < 1.2 * log_loss(truth, expit(logits))
+        assert abs(result.gain) < 0.05
+
+
+def test_calibrated_logits_are_kept():
+    _, logits, truth = two_classes(0)
+    truth[:2] = 0, 1
+    assert_allclose(combine(logits, y=first(truth, 8), task="classification").scores, expit(logits))
+    chances = combine(logits, y=first(truth, 60), task="classification").scores
+    assert log_loss(truth, chances) < 1.03 * log_loss(truth, expit(logits))
+
+
+def test_unmarked_training_labels_of_a_rare_class_do_no_harm():
+    ratios = []
+    for seed in range(4):
+        X, _, truth = two_classes(seed)
+        forest = RandomForestClassifier(30, min_samples_leaf=3, random_state=0).fit(X[:300], truth[:300])
+        chances = forest.predict_proba(X)
+        improved = combine(chances, y=first(truth, 300), X=X).scores
+        ratios.append(rmse(truth[300:], improved[300:, 1]) / rmse(truth[300:], chances[300:, 1]))
+    assert np.mean(ratios) < 1.005
