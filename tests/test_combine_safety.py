@@ -33,12 +33,12 @@ def test_a_rare_group_with_large_accurate_scores_keeps_them(n_labelled, n_rare):
             assert result.scores[is_rare].mean() == pytest.approx(30, rel=0.2)
 
 
-def test_an_excellent_reference_takes_over_the_tail_but_not_with_a_sentinel():
+def test_a_reference_is_not_followed_beyond_its_labelled_range():
     rng = np.random.default_rng(1)
-    reference = rng.lognormal(size=4000)
-    truth, scores = reference * rng.lognormal(0, [[0.05], [0.6]], (2, 4000))
+    reference = rng.lognormal(size=2000)
+    truth, scores = reference * rng.lognormal(0, [[0.05], [0.6]], (2, 2000))
     result = combine(scores, reference, y=first(truth, 100))
-    assert rmse(truth, result.scores) < 0.25 * rmse(truth, scores)
+    assert result.gain_from_references > 0.2
     assert result.predict([1.0], [1e9])[0] < 2 * truth[:100].max()
 
 

@@ -20,7 +20,7 @@ from .heads import MIN_LABELS
 from .labels import Labels
 from .memorised import classes_seem_memorised
 from .model import AutoModel, Dictionary, KernelTerm, LinearTerm, SparseTerm, Term, map_threads
-from .score_target import Outputs, ScoreTarget
+from .score_target import ScoreTarget
 from .smoothing import GaussianProcess, Regression, match_columns, select_columns, smooth_over_pool
 from .views import View, plan_views
 
@@ -94,12 +94,11 @@ def fit_auto(
         shared = _share(
             table, encoder.for_distances(table), sample, is_labelled[used], groups, task, rng, n_threads
         )
-        outputs = encoder.unclipped(scores, rows.references[used])
         outcomes: dict[int, Outcome] = {}
         batches: dict[tuple[bytes, int], dict[int, Target]] = {}
         for column, given in enumerate(labels):
             given = given.renumbered(place)
-            target = _pose(column, given, task, encoder, scores, outputs, shared)
+            target = _pose(column, given, task, encoder, scores, shared)
             if isinstance(target, Outcome):
                 outcomes[column] = target
             else:
@@ -160,26 +159,13 @@ def _share(
 
 
 def _pose(
-    column: int, labels: Labels, task: str, encoder: Encoder, scores: Array, outputs: Array, shared: _Shared
+    column: int, labels: Labels, task: str, encoder: Encoder, scores: Array, shared: _Shared
 ) -> Target | Outcome:
     """The target to fit or, if its labels cannot judge a change, the outcome that changes no order."""
     fresh = labels.fresh().rows
     can_judge = len(fresh) >= MIN_LABELS and labels.fresh().vary
-    pool_scores = scores[: shared.n_pool]
     if task == "classification":
-        by_class, classes = as_given(scores), labels.values.astype(np.intp)
-        unlabelled = np.delete(pool_scores, labels.rows[labels.rows < shared.n_pool], axis=0)
-        most = min(MAX_CHECKED, _MAX_CHECKED_CELLS // by_class.n_sums)
-        known = slice(min(len(fresh) if can_judge else len(classes), most))
-        fitted = calibrated(by_class, scores, scores[labels.rows[known]], classes[known])
-        if not decides(by_class, scores):
-            by_class = fitted
-        if not can_judge or classes_seem_memorised(
-            by_class, scores[fresh], classes[: len(fresh)], unlabelled
-        ):
-            return Outcome(by_class, {}, np.zeros(by_class.n_sums))
-        return ClassTarget(fitted, classes, scores[fresh], pool_scores, known.stop)
-
+        return _pose_classes(labels, can_judge, scores, shared.n_pool)
     if not labels.vary or (labels.pairs is not None and not can_judge):
         return Outcome(unchanged(column, encoder.scores), {}, np.zeros(0))
     known = slice(len(fresh) if can_judge else None)
@@ -192,13 +178,27 @@ def _pose(
         n_checked, position = len(fresh), np.empty(len(scores), dtype=np.intp)
         position[fresh] = np.arange(len(fresh))
         pairs = position[labels.pairs]
-    standard = Outputs(shared.table[:, : outputs.shape[1]], outputs, shared.n_pool, labels.rows, len(fresh))
-    target = ScoreTarget(line, labels.values, standard, n_checked, pairs, task == "regression")
+    own = shared.table[:, column]
+    inner, values = line.inner_part(own[labels.rows], scores[labels.rows, column], labels.values)
+    target = ScoreTarget(
+        line, values, inner[: len(fresh)], own[: shared.n_pool], n_checked, pairs, task == "regression"
+    )
     if scores.shape[1] > 1:  # every view of the other columns also holds this one
         others = np.delete(shared.table[fresh[:n_checked], : scores.shape[1]], column, axis=1)
         process = GaussianProcess(others / np.sqrt(16 * others.shape[1]), n_checked)
         target.blind_estimates.append(process.fit([target.values[:n_checked, None]])[0].held_out[:, 0])
     return target
+
+
+def _pose_classes(labels: Labels, can_judge: bool, scores: Array, n_pool: int) -> ClassTarget | Outcome:
+    head, classes, fresh = as_given(scores), labels.values.astype(np.intp), labels.fresh()
+    n_known = min(len(fresh.rows if can_judge else classes), MAX_CHECKED, _MAX_CHECKED_CELLS // head.n_sums)
+    fitted = calibrated(head, scores, scores[labels.rows[:n_known]], classes[:n_known])
+    head = head if decides(head, scores) else fitted
+    unlabelled = np.delete(scores[:n_pool], labels.rows[labels.rows < n_pool], axis=0)
+    if can_judge and not classes_seem_memorised(head, scores[fresh.rows], fresh.values, unlabelled):
+        return ClassTarget(fitted, classes, scores[fresh.rows], scores[:n_pool], n_known)
+    return Outcome(head, {}, np.zeros(head.n_sums))
 
 
 def _fit_batch(

@@ -62,24 +62,20 @@ class Calibration:
         head = ScoreHead(column, intercept, slope, offset, scale, bounds=bounds)
         return cls(head, unchanged(column, scaler), need, is_other_scale)
 
-    @property
-    def outer_slope(self) -> float:
-        """The slope beyond the labelled range: the line's, or that of scores on the labels' own scale."""
-        return self.head.slope if self.is_other_scale else self.original.scale / self.head.scale
+    def inner_part(self, scores: Array, raw: Array, values: Array) -> tuple[Array, Array]:
+        """The standardised scores and labels that experts learn from, without outliers.
 
-    def inner_part(self, scores: Array, unclipped: Array, values: Array) -> tuple[Array, Array, Array]:
-        """The standardised scores and labels that experts learn from, and which labels are no outliers.
-
-        A prediction adds the score's excess over this range, so that is taken off the labels that show it.
+        A prediction adds the `raw` score's excess over this range, so labels that show it lose it here.
         """
         head = self.head
         values = (values - head.offset) / head.scale
         low, high = fences(values, 1.0)
         is_inner = (low <= values) & (values <= high)
         scores = np.clip(scores, scores[is_inner].min(), scores[is_inner].max())
-        without_excess = values - self.outer_slope * (unclipped - scores)
+        slope = head.slope if self.is_other_scale else self.original.scale / head.scale
+        without_excess = values - slope * ((raw - self.original.offset) / self.original.scale - scores)
         values = np.median([values, without_excess, head.intercept + head.slope * scores], axis=0)
-        return scores, np.clip(values, low, high), is_inner
+        return scores, np.clip(values, low, high)
 
     def rescaled(self, head: ScoreHead, need: float) -> ScoreHead:
         """`head` with its output moved towards the scores' own scale: all the way if `need` is 0."""

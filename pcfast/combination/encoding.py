@@ -135,11 +135,6 @@ class Encoder:
             features = features @ self.axes
         return np.hstack([self.scores(rows.scores), self.references(rows.references), features])
 
-    def unclipped(self, scores: Array, references: Array) -> Array:
-        """The table's scores and references, with their tails."""
-        parts = (scores, self.scores), (references, self.references)
-        return np.hstack([(values - scaler.mean) * scaler.factor for values, scaler in parts])
-
     def for_distances(self, table: Array) -> Array:
         """The table with the tails of its scores and references pulled in too, as for probabilities.
 

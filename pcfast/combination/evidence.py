@@ -14,6 +14,7 @@ from .smoothing import folds_of
 _TOLL_ROWS = 15  # a change must clear _TOLL_ROWS / labels standard errors
 _TRUSTED_ROWS = 80  # below this, only a part of any change is made
 _RARE_WORTH = 4  # a mean of k rare rows against many has the error of 4k rows in two equal halves
+_FAIR_GAP = 0.8  # of the gap in rank between random rows
 N_RESAMPLES = 64
 _MAX_PAIRS = 100_000
 
@@ -85,6 +86,15 @@ def worth_of(values: Array) -> int:
     """How many labels these count as. If most are equal, the order rests on the few others."""
     n_others = len(values) - int(np.unique(values, return_counts=True)[1].max())
     return min(len(values), _RARE_WORTH * n_others)
+
+
+def reach_of(paired_scores: Array, pool_scores: Array) -> float:
+    """How much of a change some pairs can judge. Neighbours in the ranking say nothing of a large one."""
+    ours, usual = (
+        float(np.abs(np.diff(np.searchsorted(np.sort(pool_scores), each))).mean())
+        for each in (paired_scores, pool_scores)
+    )
+    return min(1.0, ours / (_FAIR_GAP * usual)) if usual else 1.0
 
 
 def weigh_candidates(

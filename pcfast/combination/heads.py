@@ -9,7 +9,6 @@ from scipy.special import log_ndtr
 
 from .._validation import Array
 from .stacking import probabilities
-from .tails import Tail
 
 MIN_LABELS = 10  # fewer cannot judge a change
 MAX_LEVELS = 24
@@ -98,7 +97,6 @@ class ScoreHead:
     correction_weight: float = 0.0
     mix: tuple[float, ...] = (1.0, 0.0, 0.0)
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    tail: Tail | None = None
 
     @property
     def n_sums(self) -> int:
@@ -110,7 +108,7 @@ class ScoreHead:
         return self.mix[0] + self.mix[1] * float(np.clip(1 + self.own_weight / self.slope, 0, 1))
 
     def __call__(self, standard: Array, sums: Array) -> Array:
-        """New scores, from all columns of the standardised initial scores and references."""
+        """New scores, from all columns of the standardised initial scores."""
         own, levels = standard[:, self.column], self.levels
         if levels is None:
             return self._on_label_scale(self.intercept + self.slope * own)
@@ -120,10 +118,7 @@ class ScoreHead:
         logits = sums[:, 1:] + levels.log_prior + self.likelihood_weight * levels.log_likelihood(own)
         logits += self.correction_weight * correction[:, None] * levels.values
         value = self.mix @ np.array([initial, initial + correction, probabilities(logits) @ levels.values])
-        excess = standard[:, self.column] - own
-        if self.tail is not None:
-            excess = self.tail(standard, standard[:, self.column], excess)
-        value += self.outer_slope * excess
+        value += self.outer_slope * (standard[:, self.column] - own)
         return self._on_label_scale(value)
 
     def _on_label_scale(self, value: Array) -> Array:

@@ -116,7 +116,9 @@ def classes_seem_memorised(head: ClassHead, scores: Array, classes: Array, unlab
     spread = (ours.mean() - others.mean()) / (error + 1e-9)
     # Labels that lie further out still are a second sign, so a weaker first will do. Timid scores show that
     # sign too, but on many labels it then dwarfs the first.
-    outwards = ((np.eye(head.n_sums)[classes] - chances) * (chances - chances.mean(axis=0))).sum(axis=1)
+    outwards = (
+        (np.eye(head.n_sums)[classes.astype(np.intp)] - chances) * (chances - chances.mean(axis=0))
+    ).sum(axis=1)
     leaning = outwards.sum() / (np.linalg.norm(outwards) + 1e-300)
     is_leaning = leaning > _FAMILIAR_Z and spread > max(_LEANING_Z, _LEANING_SHARE * leaning)
     return bool(spread > _FAMILIAR_Z or is_leaning)

@@ -108,16 +108,16 @@ class AutoModel:
     def predict(self, rows: Rows, n_threads: int) -> Array:
         def predict_block(start: int) -> Array:
             block = rows.take(slice(start, start + _BLOCK_ROWS))
-            return self._from_table(block.scores, block.references, self.encoder(block))
+            return self._from_table(block.scores, self.encoder(block))
 
         return np.vstack(map_threads(predict_block, range(0, len(rows), _BLOCK_ROWS), n_threads))
 
-    def _from_table(self, scores: Array, references: Array, table: Array) -> Array:
+    def _from_table(self, scores: Array, table: Array) -> Array:
         sums = np.tile(self.intercept[:, None], len(table))
         softened = self.encoder.for_distances(table)
         for term in self.terms:
             sums[term.outputs] += term(table if isinstance(term, SparseTerm) else softened).T
-        standard = self.encoder.unclipped(scores, references)
+        standard = (scores - self.encoder.scores.mean) * self.encoder.scores.factor
         parts = np.split(sums, np.cumsum([head.n_sums for head in self.heads])[:-1])
         return np.hstack(
             [
@@ -133,17 +133,14 @@ class AutoModel:
             return np.zeros((len(self.heads), 0))
         sample = sample.take(slice(int(np.clip(_PROBES // n_references, 16, 128))))
         table = self.encoder(sample)
-        before = self._from_table(sample.scores, sample.references, table)
+        before = self._from_table(sample.scores, table)
         step = max(1, _BLOCK_ROWS // len(table))
 
         def changes(start: int) -> Array:
             columns = n_scores + np.arange(start, min(start + step, n_references))
             swapped = np.tile(table, (len(columns), 1, 1))
             swapped[np.arange(len(columns)), :, columns] = np.roll(table[:, columns], 1, axis=0).T
-            scores, references = (
-                np.tile(each, (len(columns), 1)) for each in (sample.scores, sample.references)
-            )
-            after = self._from_table(scores, references, np.vstack(list(swapped)))
+            after = self._from_table(np.tile(sample.scores, (len(columns), 1)), np.vstack(list(swapped)))
             moved = (after.reshape(len(columns), *before.shape) - before) / (np.ptp(before, axis=0) + 1e-300)
             return (moved**2).mean(axis=1)
 

@@ -3,43 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from .._validation import Array
 from .calibration import Calibration
-from .evidence import PairJudge, blend, weigh_candidates, worth_of
+from .evidence import PairJudge, blend, reach_of, weigh_candidates, worth_of
 from .experts import Expert, Outcome, weighted_sum, without_references
 from .heads import Levels, ScoreHead, assign_levels
 from .memorised import lean_outwards, levels_are_clusters, memorised_part, opposes
 from .smoothing import Regression
 from .stacking import probabilities, stack_linear, stack_logits
-from .tails import Tail, fit_tail
 
 # Shares of the initial score, the corrected score and the mean level. The first changes nothing.
 # Each keeps a little of the initial score, so that rows that the levels tie stay in their order.
 _MIXES = 0.98 * np.array([(4 - a - b, a, b) for a in range(5) for b in range(5 - a)]) / 4 + [0.02, 0, 0]
 _ERROR_WEIGHT = 0.25
-_FAIR_GAP = 0.8  # of the gap in rank between random rows
-
-
-class Outputs(NamedTuple):
-    """The standardised scores and references of the fit's rows. The pool and the fresh labels come first."""
-
-    clipped: Array
-    unclipped: Array
-    n_pool: int
-    labelled: Array
-    n_fresh: int
-
-
-def _reach(scores: Array, pairs: Array, pool_scores: Array) -> float:
-    """How much of a change these pairs can judge. Neighbours in the ranking say nothing of a large one."""
-    ordered = np.sort(pool_scores)
-    ours, pool = (np.searchsorted(ordered, each) for each in (scores, pool_scores))
-    usual = _FAIR_GAP * np.abs(np.diff(pool)).mean()
-    return min(1.0, np.abs(np.diff(ours[pairs])).mean() / usual) if usual else 1.0
 
 
 class ScoreTarget:
@@ -53,18 +32,13 @@ class ScoreTarget:
         self,
         calibration: Calibration,
         values: Array,
-        outputs: Outputs,
+        fresh_scores: Array,
+        pool_scores: Array,
         n_checked: int,
         pairs: Array | None,
         is_regression: bool,
     ) -> None:
-        head, n_fresh, self.outputs = calibration.head, outputs.n_fresh, outputs
-        pool_scores = outputs.clipped[: outputs.n_pool, head.column]
-        clipped, unclipped = (
-            each[outputs.labelled, head.column] for each in (outputs.clipped, outputs.unclipped)
-        )
-        scores, values, self.is_inner = calibration.inner_part(clipped, unclipped, values)
-        fresh_scores = scores[:n_fresh]
+        head, n_fresh = calibration.head, len(fresh_scores)
         level = assign_levels(values)
         self.outcome = np.eye(level.max() + 1)[level]
         self.levels, likelihood = Levels.fit(fresh_scores, values, self.outcome)
@@ -73,7 +47,7 @@ class ScoreTarget:
         self.judge = PairJudge.from_values(values[:n_checked]) if pairs is None else PairJudge(*pairs.T)
         is_continuous = self.has_scale and len(np.unique(values)) > len(self.levels.values)
         self.minds_error = is_regression or is_continuous
-        reach = 1.0 if pairs is None else _reach(fresh_scores, pairs, pool_scores)
+        reach = 1.0 if pairs is None else reach_of(fresh_scores[pairs], pool_scores)
         self.mixes = reach * _MIXES + (1 - reach) * _MIXES[0]
 
         initial = head.intercept + head.slope * fresh_scores
@@ -115,18 +89,8 @@ class ScoreTarget:
             without = self._fit(without_references(by_value), without_references(by_level), mixes, seed)[2]
         # Only the part of the output that is still the initial score can be on that score's scale.
         need = 1 - (1 - need) * head.initial_share if self.has_scale else 0.0
-        if self.minds_error:
-            head = replace(head, tail=self._tail(with_all))
         outcome = replace(outcome, head=self.calibration.rescaled(head, need))
         return outcome.judged(self.judge, self.own[: self.n_checked], with_all, without)
-
-    def _tail(self, held_out: Array) -> Tail | None:
-        head, inner, outputs = self.calibration.head, self.is_inner[: self.n_checked], self.outputs
-        change = (held_out - self.initial)[inner] / head.slope
-        labelled = outputs.clipped[outputs.labelled[: self.n_checked][inner]]
-        own_range = self.levels.low, self.levels.high
-        tail = fit_tail(head.column, labelled, change, outputs.unclipped[: outputs.n_pool], own_range)
-        return tail and replace(tail, slopes=tail.slopes * head.slope / self.calibration.outer_slope)
 
     def _memorised_part(self) -> Array | None:
         n = self.n_checked
