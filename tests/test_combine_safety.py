@@ -18,7 +18,7 @@ def rmse(truth, scores):
     return np.sqrt(np.mean((truth - scores) ** 2))
 
 
-@pytest.mark.parametrize("n_labelled", [0, 1, 2])
+@pytest.mark.parametrize("n_labelled", [0, 1, 3])
 @pytest.mark.parametrize("n_rare", [10, 40])
 def test_a_rare_group_with_large_accurate_scores_keeps_them(n_labelled, n_rare):
     for seed in range(3):
@@ -27,6 +27,7 @@ def test_a_rare_group_with_large_accurate_scores_keeps_them(n_labelled, n_rare):
         is_rare[:n_labelled] = is_rare[-n_rare:] = True
         signal = X[:, 0] + 0.6 * X[:, 1] + 30 * is_rare
         truth, scores = signal + 0.3 * rng.normal(size=(2, 2000))
+        truth = truth.round() if seed else truth
         capped = np.minimum(signal, 2.5) + 0.1 * rng.normal(size=2000)  # as a forest would predict
         for references in None, capped:
             result = combine(scores, references, y=first(truth, 100), X=np.c_[X, is_rare], task="regression")

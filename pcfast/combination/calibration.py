@@ -73,9 +73,10 @@ class Calibration:
         is_inner = (low <= values) & (values <= high)
         scores = np.clip(scores, scores[is_inner].min(), scores[is_inner].max())
         slope = head.slope if self.is_other_scale else self.original.scale / head.scale
-        without_excess = values - slope * ((raw - self.original.offset) / self.original.scale - scores)
-        values = np.median([values, without_excess, head.intercept + head.slope * scores], axis=0)
-        return scores, np.clip(values, low, high)
+        excess = (raw - self.original.offset) / self.original.scale - scores
+        explained = np.median([values, values - slope * excess, head.intercept + head.slope * scores], axis=0)
+        is_usual = np.isin(values, values[np.abs(excess) < 1e-6])  # a level of ordinary rows stays one level
+        return scores, np.clip(np.where(is_usual, values, explained), low, high)
 
     def rescaled(self, head: ScoreHead, need: float) -> ScoreHead:
         """`head` with its output moved towards the scores' own scale: all the way if `need` is 0."""
