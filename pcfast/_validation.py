@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-import sys
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable
 from datetime import date, timedelta
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias
@@ -175,26 +174,6 @@ def require_one_row_order(unlabelled: str, **arguments: Any) -> None:
                 f"say which order it follows. Give it an index, or pass {second}.to_numpy() to pair rows by "
                 "position."
             )
-
-
-def class_positions(y: Any, classes: Sequence[Hashable], owner: str) -> Any:
-    """One class a row as its position among `classes`, or NaN. Other numbers are left to be positions."""
-    if np.ma.is_masked(y):
-        return y  # to be refused as any masked array is
-    names, positions = np.asarray(y, dtype=object), {name: place for place, name in enumerate(classes)}
-    if not names.ndim or names.size != len(names) or len(positions) < len(classes):
-        return y
-    names = names.ravel()
-    pandas = sys.modules.get("pandas")  # whoever has its NA has imported it
-    missing = pandas.isna(names) if pandas else [name is None or name != name for name in names]
-    found = np.full(len(names), np.nan)
-    for row in np.flatnonzero(np.logical_not(missing)):
-        if not isinstance(names[row], Hashable) or names[row] not in positions:
-            if isinstance(names[row], str):
-                raise ValueError(f"y holds {names[row]!r} in row {row}, which is not {owner}.")
-            return y
-        found[row] = positions[names[row]]
-    return found
 
 
 def check_number(name: str, value: Any, *, allow_zero: bool = False) -> float:

@@ -19,7 +19,6 @@ from ._validation import (
     Seed,
     as_generator,
     as_rows,
-    class_positions,
     column_labels,
     labels_of,
     match_labels,
@@ -27,6 +26,7 @@ from ._validation import (
 )
 from .alignment.chart import ChartMap
 from .combination.api import check_request, combine
+from .combination.class_names import class_positions
 from .combination.inputs import check_labels
 from .combination.result import CombinationResult
 from .metrics import kendall_score
@@ -325,9 +325,14 @@ def _by_predictor_classes(y: Any, predictor: Any, scores: Any, by_class: bool) -
     classes = classes_of(predictor)
     if y is None or classes is None or labels_of(scores, "columns") is not None:
         return y
-    width = as_rows("scores", scores).shape[1]
+    scores = as_rows("scores", scores)
+    width = scores.shape[1]
     is_binary = width == 1 and len(classes) == 2 and (by_class or isinstance(classes[0], str))
-    return class_positions(y, classes, "a class of predictor") if is_binary or width == len(classes) else y
+    return (
+        class_positions(y, classes, scores, "a class of predictor")
+        if is_binary or width == len(classes)
+        else y
+    )
 
 
 def _own_outputs(references: Any) -> Outputs:

@@ -126,12 +126,14 @@ def test_candidates_are_weighed_by_evidence(rng):
 def test_all_pairs_give_back_the_ranks(rng):
     truth = rng.permutation(60)
     pairs = np.argwhere(truth[:, None] > truth)
-    labels = Labels.from_pairs(pairs, truth + 20 * rng.normal(size=60), np.zeros(60, dtype=bool))
+    labels = Labels.from_pairs(pairs, truth + 20 * rng.normal(size=60), *np.zeros((2, 60), dtype=bool))
     assert_allclose(labels.values, (2 * truth - 59) / 59, atol=0.05)
 
 
 def test_a_limit_on_pairs_keeps_partners_together(rng):
-    labels = Labels.from_pairs(np.arange(400).reshape(-1, 2), rng.normal(size=400), np.zeros(400, dtype=bool))
+    labels = Labels.from_pairs(
+        np.arange(400).reshape(-1, 2), rng.normal(size=400), *np.zeros((2, 400), dtype=bool)
+    )
     kept = labels.arranged(rng.permutation(400), 100)
     assert (len(kept.rows), len(kept.pairs)) == (100, 50)
 

@@ -1,10 +1,11 @@
 """`combine` on awkward but honest jobs: long tails, narrow pairs, odd class scores and very few labels."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
-from sklearn.ensemble import RandomForestClassifier
+from scipy.special import expit, softmax
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import log_loss
 
 from pcfast import combine, kendall_score
@@ -101,3 +102,57 @@ def test_unmarked_training_labels_of_a_rare_class_do_no_harm():
         improved = combine(chances, y=first(truth, 300), X=X).scores
         ratios.append(rmse(truth[300:], improved[300:, 1]) / rmse(truth[300:], chances[300:, 1]))
     assert np.mean(ratios) < 1.005
+
+
+@pytest.mark.parametrize("n_labels", [8, 100])
+def test_a_regression_on_two_classes_keeps_its_threshold(n_labels):
+    _, logits, truth = two_classes(0)
+    truth[:2] = 0, 1
+    scores = 1.2 * expit(logits) - 0.05
+    result = combine(scores, y=first(truth, n_labels), task="classification")
+    assert np.mean((result.scores > 0.5) == truth) > np.mean((scores > 0.5) == truth) - 0.02
+    assert abs(result.gain) < 0.05
+
+
+@pytest.mark.parametrize("n_labels", [8, 40])
+def test_masked_logits_and_rounded_probabilities_count_as_clean_ones(n_labels):
+    rng = np.random.default_rng(0)
+    logits = 3 * rng.normal(size=(300, 10))
+    y = first((logits + rng.gumbel(size=logits.shape)).argmax(axis=1), n_labels)
+    chances, masked = softmax(logits, axis=1), logits.copy()
+    masked[-1, logits[-1].argmin()] = np.finfo(np.float32).min
+    logs = np.where(chances < 1e-3, np.finfo(float).min, np.log(chances))
+    for scores in masked, chances.round(2), logs:
+        assert np.abs(combine(scores, y=y).scores - chances).sum(axis=1).mean() < 0.1
+
+
+def test_an_unknown_class_among_numbered_ones_is_refused():
+    scores = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=[1, 2, 3])
+    with pytest.raises(ValueError, match="y holds 0 in row 29, which is not a column of scores"):
+        combine(scores, y=[*scores.idxmax(axis=1).clip(upper=2)[:29], 0])
+
+
+def test_comparisons_with_one_standard_row_do_no_harm():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(600, 5))
+        truth = X[:, 0] + X[:, 1]
+        scores = truth + 0.3 * rng.normal(size=600)
+        scores[0] += 1.5
+        pairs = [(row, 0) if truth[row] > truth[0] else (0, row) for row in range(1, 300)]
+        improved = combine(scores, pairs=pairs, X=X).scores
+        assert kendall_score(truth, improved) > kendall_score(truth, scores) - 0.002
+
+
+def test_outputs_that_were_trained_on_the_fresh_labels_are_not_trusted():
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(900, 5))
+        truth, scores = X[:, 0] + rng.normal(0, [[1], [0.3]], (2, 900))
+        forest = RandomForestRegressor(20, random_state=0).fit(X[:100], truth[:100]).predict(X)
+        y, marks = first(truth, 100), np.arange(900)[:, None] < [0, 100]
+        unmarked = combine(scores, forest, y=y, X=X)
+        assert unmarked.relevance == [0]
+        marked = combine(np.c_[scores, forest], y=np.c_[y, y], X=X, trained_on=marks)
+        for improved in unmarked.scores, marked.scores[:, 0]:
+            assert rmse(truth[100:], improved[100:]) < 1.01 * rmse(truth[100:], scores[100:])

@@ -16,6 +16,8 @@ def test_kernels():
     assert pcfast.mmd2(TABLE, TURNED) == pytest.approx(0, abs=1e-12)
     reference = pcfast.ReferenceSample(TABLE[:50])
     assert_allclose(reference.mmd2_and_grad(TURNED)[1], reference.mmd2_and_grad(X)[1][:, [2, 0, 1]])
+    scaled = pcfast.mmd2(TABLE[:50], TABLE[50:], length_scale=TURNED.std())
+    assert scaled == pytest.approx(pcfast.mmd2(X[:50], X[50:], length_scale=X.std(axis=0)))
     with pytest.raises(ValueError, match="column labels of Y do not match"):
         pcfast.mmd2(TABLE, TABLE.rename({"a": "d"}))
 

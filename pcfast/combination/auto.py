@@ -18,7 +18,7 @@ from .encoding import Encoder, Rows
 from .experts import Expert, Outcome
 from .heads import MIN_LABELS
 from .labels import Labels
-from .memorised import classes_seem_memorised
+from .memorised import classes_seem_memorised, memorising_references
 from .model import AutoModel, Dictionary, KernelTerm, LinearTerm, SparseTerm, Term, map_threads
 from .score_target import ScoreTarget
 from .smoothing import GaussianProcess, Regression, match_columns, select_columns, smooth_over_pool
@@ -32,6 +32,7 @@ MAX_CHECKED = 4000
 LEVEL_NOISE = 0.3
 _MAX_CHECKED_CELLS = 400_000
 _TARGETS_AT_ONCE = 40
+_LEAST_OVERLAP = 0.1  # the share of a target's fresh rows that, if they trained another column, flatters it
 
 Target = ScoreTarget | ClassTarget
 
@@ -91,14 +92,17 @@ def fit_auto(
             [encoder(rows.take(part)) for part in np.split(used, range(n_pool, len(used), n_pool))]
         )
     with blas_threads(1):
+        labels = [given.renumbered(place) for given in labels]
+        encoder = _without_memorisers(encoder, table, labels, n_pool, task)
         shared = _share(
             table, encoder.for_distances(table), sample, is_labelled[used], groups, task, rng, n_threads
         )
         outcomes: dict[int, Outcome] = {}
         batches: dict[tuple[bytes, int], dict[int, Target]] = {}
         for column, given in enumerate(labels):
-            given = given.renumbered(place)
             target = _pose(column, given, task, encoder, scores, shared)
+            if isinstance(target, ScoreTarget):
+                target.trusts_siblings = given.fresh().trained_any.mean() < _LEAST_OVERLAP
             if isinstance(target, Outcome):
                 outcomes[column] = target
             else:
@@ -118,6 +122,24 @@ def fit_auto(
         relevance = model.relevance(sample, n_threads)
     gains = np.array([(each.gain, each.gain_stderr, each.gain_from_references) for each in ordered])
     return model, relevance, gains
+
+
+def _without_memorisers(
+    encoder: Encoder, table: Array, labels: Sequence[Labels], n_pool: int, task: str
+) -> Encoder:
+    """Blank the references that seem to have been trained on the fresh labels, in `table` too."""
+    n_scores, factor = len(encoder.scores.factor), encoder.references.factor.copy()
+    references = table[:, n_scores : n_scores + len(factor)]
+    for column, given in enumerate(labels):
+        fresh = given.fresh().take(np.arange(min(MAX_CHECKED, len(given.fresh().rows))))
+        own, values = table[:, [column]], fresh.values[:, None]
+        if task == "classification":
+            own, values = table[:, :n_scores], 1.0 * (values == np.unique(values))
+        unlabelled = np.setdiff1d(np.arange(n_pool), given.rows)
+        if min(len(fresh.rows), len(unlabelled)) >= MIN_LABELS:
+            factor[memorising_references(references, own, values, fresh.rows, unlabelled)] = 0
+    references[:, factor == 0] = 0
+    return replace(encoder, references=replace(encoder.references, factor=factor))
 
 
 def _share(
@@ -191,13 +213,18 @@ def _pose(
 
 
 def _pose_classes(labels: Labels, can_judge: bool, scores: Array, n_pool: int) -> ClassTarget | Outcome:
-    head, classes, fresh = as_given(scores), labels.values.astype(np.intp), labels.fresh()
-    n_known = min(len(fresh.rows if can_judge else classes), MAX_CHECKED, _MAX_CHECKED_CELLS // head.n_sums)
-    fitted = calibrated(head, scores, scores[labels.rows[:n_known]], classes[:n_known])
-    head = head if decides(head, scores) else fitted
+    classes, fresh = labels.values.astype(np.intp), labels.fresh()
+    most = min(MAX_CHECKED, _MAX_CHECKED_CELLS // max(scores.shape[1], 2))
+    n_known = min(len(fresh.rows if can_judge else classes), most)
+    known = scores[labels.rows[:n_known]], classes[:n_known]
+    given = as_given(scores, *known)
+    fitted = calibrated(given, scores, *known)
+    # Even labels that cannot judge a change can show that the threshold lies elsewhere.
+    head = given if fitted.threshold == given.threshold else fitted
+    given = given if decides(given, scores) else fitted
     unlabelled = np.delete(scores[:n_pool], labels.rows[labels.rows < n_pool], axis=0)
     if can_judge and not classes_seem_memorised(head, scores[fresh.rows], fresh.values, unlabelled):
-        return ClassTarget(fitted, classes, scores[fresh.rows], scores[:n_pool], n_known)
+        return ClassTarget(given, fitted, classes, scores[fresh.rows], scores[:n_pool], n_known)
     return Outcome(head, {}, np.zeros(head.n_sums))
 
 

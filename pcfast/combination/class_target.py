@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from .._validation import Array
-from .class_calibration import decides
 from .evidence import ClassJudge, blend, weigh_candidates
 from .experts import Expert, Outcome, weighted_sum, without_references
 from .heads import ClassHead
@@ -21,16 +20,20 @@ class ClassTarget:
     """Collects experts on the classes, then weighs them.
 
     The labelled rows come in this order: checked, other fresh ones, and those that trained the target.
+    `head` is calibrated, and the gain is over the decisions of `given`.
     """
 
     def __init__(
-        self, head: ClassHead, classes: Array, fresh_scores: Array, pool_scores: Array, n_checked: int
+        self,
+        given: ClassHead,
+        head: ClassHead,
+        classes: Array,
+        fresh_scores: Array,
+        pool_scores: Array,
+        n_checked: int,
     ) -> None:
         self.outcome = np.eye(head.n_sums)[classes]
-        own_threshold = replace(head, threshold=0.0)
-        self.decisions = (own_threshold if decides(own_threshold, pool_scores) else head).initial(
-            fresh_scores[:n_checked]
-        )
+        self.decisions = given.initial(fresh_scores[:n_checked])
         initial = head.initial(fresh_scores)
         self.head, self.n_checked, self.judge = head, n_checked, ClassJudge(classes[:n_checked])
         self.initial, self.logits = initial[:n_checked], head.logits(fresh_scores[:n_checked])

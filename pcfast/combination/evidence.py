@@ -16,6 +16,7 @@ _TRUSTED_ROWS = 80  # below this, only a part of a change is made
 _CERTAIN_Z = 1.5, 3.5  # as its gain goes from so many standard errors to so many, that part grows to all
 _RARE_WORTH = 4  # a mean of k rare rows against many has the error of 4k rows in two equal halves
 _FAIR_GAP = 0.8  # of the gap in rank between random rows
+_LEAST_INDEPENDENT = 5
 N_RESAMPLES = 64
 _MAX_PAIRS = 100_000
 
@@ -89,13 +90,18 @@ def worth_of(values: Array) -> int:
     return min(len(values), _RARE_WORTH * n_others)
 
 
-def reach_of(paired_scores: Array, pool_scores: Array) -> float:
-    """How much of a change some pairs can judge. Neighbours in the ranking say nothing of a large one."""
+def reach_of(pairs: Array, scores: Array, pool_scores: Array) -> float:
+    """How much of a change some pairs can judge.
+
+    Neighbours in the ranking say nothing of a large one, and nor do comparisons that all share a row or two.
+    """
+    n_independent = (1 / np.bincount(pairs.ravel())[pairs].max(axis=1)).sum()
     ours, usual = (
         float(np.abs(np.diff(np.searchsorted(np.sort(pool_scores), each))).mean())
-        for each in (paired_scores, pool_scores)
+        for each in (scores[pairs], pool_scores)
     )
-    return min(1.0, ours / (_FAIR_GAP * usual)) if usual else 1.0
+    by_gap = min(1.0, ours / (_FAIR_GAP * usual)) if usual else 1.0
+    return by_gap * min(1.0, n_independent / _LEAST_INDEPENDENT) ** 2
 
 
 def weigh_candidates(

@@ -15,6 +15,7 @@ MAX_LEVELS = 24
 N_BINS = 8
 _LINE_ROWS = 5.0
 _MARGIN = 1e-4
+_LOWEST_LOGIT = -40.0  # below the best class; a masked class would outweigh all other labels
 
 
 def fit_slope(scores: Array, values: Array) -> float:
@@ -140,18 +141,23 @@ class ClassHead:
     mix: tuple[float, ...] = (1.0, 0.0)
     threshold: float = 0.0
 
-    def logits(self, scores: Array) -> Array:
-        if self.factor is None:
-            return np.log(self.initial(scores) + 0.01 / self.n_sums)
+    def gaps(self, scores: Array) -> Array:
+        """Each class's score less the best one's."""
         if scores.shape[1] == 1:
             scores = np.hstack([np.zeros_like(scores), scores])
         scores = scores - self.threshold * (np.arange(self.n_sums) == self.n_sums - 1)
-        return self.factor * (scores - scores.mean(axis=1, keepdims=True))
+        return scores - scores.max(axis=1, keepdims=True)
+
+    def logits(self, scores: Array) -> Array:
+        if self.factor is None:
+            return np.log(self.initial(scores) + 0.01 / self.n_sums)
+        return self.factor * np.maximum(self.gaps(scores), _LOWEST_LOGIT / self.factor)
 
     def initial(self, scores: Array) -> Array:
         if self.factor is not None:
             return probabilities(self.logits(scores))
-        return np.clip(np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores, 0, 1)
+        chances = np.clip(np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores, 1e-300, 1)
+        return chances / chances.sum(axis=1, keepdims=True)  # they may have been rounded
 
     def __call__(self, scores: Array, sums: Array) -> Array:
         corrected = probabilities(self.corrected_weight * self.logits(scores) + sums)

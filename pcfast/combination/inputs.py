@@ -12,18 +12,19 @@ from .._validation import (
     as_floats,
     as_pairs,
     as_rows,
-    class_positions,
     column_labels,
     labels_of,
     match_labels,
     require_finite,
     require_one_row_order,
 )
+from .class_names import class_positions
 from .encoding import Rows
 from .labels import Labels
 
 TASKS = ("ranking", "regression", "classification")
 MAX_REFERENCES = 4096
+_LARGEST = 1e300
 
 
 def _row_matched(name: str, value: Any, scores: Any) -> Any:
@@ -56,7 +57,13 @@ def check_rows(scores: Any, references: Any, X: Any) -> Rows:
             f"scores and references are limited to {MAX_REFERENCES:,} columns together, "
             f"got {initial.shape[1]:,} and {others[0].shape[1]:,}. Pass wide features as X."
         )
-    return Rows(initial, *others)
+    return Rows(_saturated(initial), _saturated(others[0]), others[1])
+
+
+def _saturated(outputs: Array) -> Array:
+    """`np.nan_to_num` writes the largest float for the logarithm of 0, and differences of that overflow."""
+    is_far = outputs.size and max(-float(outputs.min()), float(outputs.max())) > _LARGEST
+    return np.clip(outputs, -_LARGEST, _LARGEST) if is_far else outputs
 
 
 def is_one_column(y: Any) -> bool:
@@ -90,6 +97,7 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
     """The labels of each target: one for class scores, else one a score column. Empty without labels."""
     n_targets = 1 if task == "classification" else initial.shape[1]
     trained = _check_trained(scores, trained_on, len(initial), n_targets)
+    trained_any = np.asarray(trained.any(axis=1))
     if y is not None and pairs is not None:
         raise ValueError("Pass y or pairs, not both. Ratings can be given as pairs.")
     if pairs is not None:
@@ -100,7 +108,7 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
         if len(lists) != n_targets:
             raise ValueError(f"pairs must be a list of {n_targets} arrays, one for each column of scores.")
         return [
-            Labels.from_pairs(as_pairs("pairs", each, len(initial)), column, mask)
+            Labels.from_pairs(as_pairs("pairs", each, len(initial)), column, mask, trained_any)
             for each, column, mask in zip(lists, initial.T, trained.T, strict=True)
         ]
     if y is None:
@@ -109,7 +117,7 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
     y = _row_matched("y", y, scores)
     if task == "classification":
         if initial.shape[1] > 1 and (classes := column_labels(scores)):
-            y = class_positions(y, classes, "a column of scores")
+            y = class_positions(y, classes, initial, "a column of scores")
         elif any(isinstance(entry, str) for entry in np.asarray(y, dtype=object).flat):
             raise ValueError(
                 "y holds text, but scores has no column names to match it with. Pass scores as a DataFrame "
@@ -127,7 +135,10 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
         raise ValueError(
             f"y has {values.shape[1]} column(s), but task {task!r} with these scores needs {n_targets}."
         )
-    labels = [Labels.from_values(column, mask) for column, mask in zip(values.T, trained.T, strict=True)]
+    labels = [
+        Labels.from_values(column, mask, trained_any)
+        for column, mask in zip(values.T, trained.T, strict=True)
+    ]
     if not any(each.vary for each in labels):
         raise ValueError("y needs at least two different labels.")
     if task == "classification":

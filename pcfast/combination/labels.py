@@ -18,13 +18,15 @@ _LEAST_SLOPE = 0.25
 class Labels:
     """The labels of one target.
 
-    `rows` are row positions, `values` their labels and `trained` marks those that trained the
-    target. For ordered pairs, `pairs` holds them as row positions and `values` are estimated ranks.
+    `rows` are row positions, `values` their labels. `trained` marks those that trained the target, and
+    `trained_any` those that trained any column of the scores. For ordered pairs, `pairs` holds them as row
+    positions and `values` are estimated ranks.
     """
 
     rows: Array
     values: Array
     trained: Array
+    trained_any: Array
     pairs: Array | None = None
 
     @property
@@ -34,7 +36,7 @@ class Labels:
     def take(self, kept: Array) -> Labels:
         """Some of the labelled rows, with the pairs among them."""
         pairs = None if self.pairs is None else self.pairs[np.isin(self.pairs, self.rows[kept]).all(axis=1)]
-        return Labels(self.rows[kept], self.values[kept], self.trained[kept], pairs)
+        return Labels(self.rows[kept], self.values[kept], self.trained[kept], self.trained_any[kept], pairs)
 
     def fresh(self) -> Labels:
         """The labels that did not train the target."""
@@ -51,12 +53,12 @@ class Labels:
         return replace(self, rows=place[self.rows], pairs=None if self.pairs is None else place[self.pairs])
 
     @classmethod
-    def from_values(cls, y: Array, trained: Array) -> Labels:
+    def from_values(cls, y: Array, trained: Array, trained_any: Array) -> Labels:
         rows = np.flatnonzero(~np.isnan(y))
-        return cls(rows, y[rows], trained[rows])
+        return cls(rows, y[rows], trained[rows], trained_any[rows])
 
     @classmethod
-    def from_pairs(cls, pairs: Array, scores: Array, trained: Array) -> Labels:
+    def from_pairs(cls, pairs: Array, scores: Array, trained: Array, trained_any: Array) -> Labels:
         """Estimates each row's wins minus losses against a random other row.
 
         That is what its score predicts, plus its mean surprise in the pairs that it is in. With all pairs
@@ -79,4 +81,4 @@ class Labels:
         expected = np.tanh(slope * (standard[:, None] - others)).mean(axis=1)
         net = np.bincount(higher, surprise, len(rows)) - np.bincount(lower, surprise, len(rows))
         values = expected + net / np.bincount(local.ravel())
-        return cls(rows, values, trained[rows] | ~is_fresh.any(), pairs)
+        return cls(rows, values, trained[rows] | ~is_fresh.any(), trained_any[rows], pairs)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from .._validation import Array
 from .calibration import Calibration
@@ -18,6 +20,7 @@ _CLUSTERED_Z = 0.5
 _CLUSTERED_SHARE = 0.75  # of the memorised scores' τ
 _OPPOSED_COSINE = -0.2
 _FAMILIAR_Z = 3.0
+_INFORMED_Z, _MOST_SUSPECTS, _FALSE_ALARMS = 4.5, 8, 0.002
 _LEANING_Z, _LEANING_SHARE = 1.0, 1 / 6
 
 
@@ -122,3 +125,32 @@ def classes_seem_memorised(head: ClassHead, scores: Array, classes: Array, unlab
     leaning = outwards.sum() / (np.linalg.norm(outwards) + 1e-300)
     is_leaning = leaning > _FAMILIAR_Z and spread > max(_LEANING_Z, _LEANING_SHARE * leaning)
     return bool(spread > _FAMILIAR_Z or is_leaning)
+
+
+def memorising_references(
+    references: Array, own: Array, values: Array, labelled: Array, unlabelled: Array
+) -> Array:
+    """The references that know much of the labels, and spread wider on the labelled rows than elsewhere.
+
+    Both are judged on what the `own` scores do not explain. `values` are the `labelled` rows' labels.
+    """
+    theirs, ours = (_unexplained(each, own[labelled]) for each in (references[labelled], values))
+    informed = np.abs(theirs.T @ ours).max(axis=1) * np.sqrt(len(labelled))
+    suspects = np.argsort(-informed)[: min(_MOST_SUSPECTS, np.count_nonzero(informed > _INFORMED_Z))]
+    if not len(suspects):
+        return suspects
+    rows = np.r_[labelled, unlabelled]
+    theirs, ours = (  # as Gaussians of the same order, so that the test holds whatever their tails
+        ndtri(rankdata(each, axis=0) / (len(rows) + 1))
+        for each in (references[np.ix_(rows, suspects)], own[rows])
+    )
+    squares = _unexplained(theirs**2, np.hstack([ours, ours**2]))
+    spread = squares[: len(labelled)].sum(axis=0) * len(rows) / np.sqrt(len(labelled) * len(unlabelled))
+    return suspects[spread > -ndtri(_FALSE_ALARMS / len(suspects))]
+
+
+def _unexplained(columns: Array, by: Array) -> Array:
+    """What a linear regression leaves of each column, at unit length."""
+    design = np.column_stack([by, np.ones(len(by))])
+    left = columns - design @ np.linalg.lstsq(design, columns, rcond=None)[0]
+    return left / (np.linalg.norm(left, axis=0) + 1e-6)

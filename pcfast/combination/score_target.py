@@ -47,7 +47,7 @@ class ScoreTarget:
         self.judge = PairJudge.from_values(values[:n_checked]) if pairs is None else PairJudge(*pairs.T)
         is_continuous = self.has_scale and len(np.unique(values)) > len(self.levels.values)
         self.minds_error = is_regression or is_continuous
-        reach = 1.0 if pairs is None else reach_of(fresh_scores[pairs], pool_scores)
+        reach = 1.0 if pairs is None else reach_of(pairs, fresh_scores, pool_scores)
         self.mixes = reach * _MIXES + (1 - reach) * _MIXES[0]
 
         initial = head.intercept + head.slope * fresh_scores
@@ -58,6 +58,7 @@ class ScoreTarget:
         pool_scores = np.clip(pool_scores, self.levels.low, self.levels.high)  # the excess is added later
         self.pool_value = (head.intercept + head.slope * pool_scores)[:, None]
         self.pool_levels = probabilities(self.levels.log_likelihood(pool_scores) + self.levels.log_prior)
+        self.trusts_siblings = True  # False if the other score columns were trained on these rows
         self.value_experts: list[Expert] = []
         self.level_experts: list[Expert] = []
         self.blind_estimates: list[Array] = []  # held-out estimates of the label that do not see the score
@@ -73,6 +74,10 @@ class ScoreTarget:
     def fit(self, seed: int) -> Outcome:
         by_value, by_level, need = self.value_experts, self.level_experts, self.calibration.need
         n, mixes, blind = self.n_checked, self.mixes, self.blind_estimates
+        if not self.trusts_siblings:
+            by_value, by_level = (
+                [e for e in kind if not (e.uses_scores or e.uses_references)] for kind in (by_value, by_level)
+            )
         roughness = self._memorised_part()
         if roughness is not None:
             by_value = [e for e in by_value if opposes(e.fit.held_out[:, 0], roughness)]

@@ -54,6 +54,10 @@ def as_length_scale(name: str, scales: Any, sample: Any, n_features: int) -> Arr
         return None
     if np.ndim(scales) == 0:
         scales = np.full(n_features, as_floats(name, scales))
+    if np.ndim(scales) == 2 and len(scales) == 1:  # as Polars' std() gives
+        scales = as_floats(
+            name, match_labels(name, scales, "columns", labels_of(sample, "columns"), "the sample")
+        )[0]
     scales = match_labels(name, scales, "index", labels_of(sample, "columns"), "the sample's columns")
     vector = as_vector(name, scales, length=n_features)
     if vector.min() <= 0:

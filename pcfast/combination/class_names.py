@@ -1,0 +1,42 @@
+"""Classes given by name, as positions among the columns of their scores."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._validation import Array
+
+
+def class_positions(y: Any, classes: Sequence[Hashable], scores: Array, owner: str) -> Any:
+    """One class a row as its position among `classes`, or NaN. Or y, if it holds positions already."""
+    if np.ma.is_masked(y):
+        return y  # to be refused as any masked array is
+    names, positions = np.asarray(y, dtype=object), {name: place for place, name in enumerate(classes)}
+    if not names.ndim or names.size != len(names) or len(positions) < len(classes):
+        return y
+    names = names.ravel()
+    pandas = sys.modules.get("pandas")  # whoever has its NA has imported it
+    missing = pandas.isna(names) if pandas else [name is None or name != name for name in names]
+    rows, found = np.flatnonzero(np.logical_not(missing)), np.full(len(names), np.nan)
+    found[rows] = [
+        positions.get(name, np.nan) if isinstance(name, Hashable) else np.nan for name in names[rows]
+    ]
+    unknown = rows[np.isnan(found[rows])]
+    if not len(unknown):
+        return found
+    text = [row for row in unknown if isinstance(names[row], str)]
+    # Numbers may be positions, or names with one that the model never saw. The scores tell which.
+    chosen = scores.argmax(axis=1)
+    is_by_name = (
+        len(scores) == len(names)
+        and scores.shape[1] > 1
+        and (found == chosen).sum() > (names[rows] == chosen[rows]).sum()
+    )
+    if text or is_by_name:
+        row = (text or unknown)[0]
+        raise ValueError(f"y holds {names[row]!r} in row {row}, which is not {owner}.")
+    return y
