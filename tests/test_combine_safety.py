@@ -129,7 +129,7 @@ def test_masked_logits_and_rounded_probabilities_count_as_clean_ones(n_labels):
 def test_an_unknown_class_among_numbered_ones_is_refused():
     scores = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=[1, 2, 3])
     with pytest.raises(ValueError, match="y holds 0 in row 29, which is not a column of scores"):
-        combine(scores, y=[*scores.idxmax(axis=1).clip(upper=2)[:29], 0])
+        combine(scores, y=[*scores.idxmax(axis=1).replace(3, np.nan)[:29], 0])
 
 
 def test_comparisons_with_one_standard_row_do_no_harm():
