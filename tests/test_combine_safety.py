@@ -63,12 +63,6 @@ def test_a_handful_of_labels_never_turns_the_order():
         assert (np.diff(combine(scores, y=first(-0.01 * scores, count)).scores) > 0).all()
 
 
-def test_an_excellent_reference_is_trusted_on_few_labels():
-    truth, noise, error = np.random.default_rng(0).normal(size=(3, 400))
-    result = combine(truth + 2 * noise, truth + 0.1 * error, y=first(truth, 30))
-    assert kendall_score(truth, result.scores) > 0.8
-
-
 def two_classes(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(1500, 8))

@@ -12,8 +12,7 @@ from .smoothing import folds_of
 
 # With few labels the standard error is itself unreliable, so both guards tighten as the labels get fewer.
 _TOLL_ROWS = 15  # a change must clear _TOLL_ROWS / labels standard errors
-_TRUSTED_ROWS = 80  # below this, only a part of a change is made
-_CERTAIN_Z = 1.5, 3.5  # as its gain goes from so many standard errors to so many, that part grows to all
+_TRUSTED_ROWS = 80  # below this, only a part of any change is made, as even a large gain may be luck
 _RARE_WORTH = 4  # a mean of k rare rows against many has the error of 4k rows in two equal halves
 _FAIR_GAP = 0.8  # of the gap in rank between random rows
 _LEAST_INDEPENDENT = 5
@@ -118,16 +117,12 @@ def weigh_candidates(
     resamples = rng.exponential(size=(n_rows, N_RESAMPLES))
     toll = _TOLL_ROWS / worth * standard_error(gains, rows_per_term)[:, None]
     sums, masses = gains @ resamples, resamples.sum(axis=0)
-    weights, certainties = [], []
+    weights = []
     for fold in [slice(0), *folds_of(n_rows)]:
         means = (sums - gains[:, fold] @ resamples[fold]) / (masses - resamples[fold].sum(axis=0))
         weights.append(np.bincount((means - toll).argmax(axis=0), minlength=n_candidates) / N_RESAMPLES)
-        chosen = np.delete(weights[-1] @ gains, fold)
-        least_error = len(chosen) ** -1.5  # a few rows can gain almost the same by chance
-        certainties.append(chosen.mean() / (standard_error(chosen, rows_per_term) + least_error))
-    trust = np.interp(certainties, _CERTAIN_Z, (min(1, n_rows / _TRUSTED_ROWS), 1))[:, None]
     # Skewed scores are packed so closely that a small part of a change reorders them, hence the square.
-    trust *= min(1, worth / min(n_rows, _TRUSTED_ROWS)) ** 2
+    trust = min(1, n_rows / _TRUSTED_ROWS) * min(1, worth / min(n_rows, _TRUSTED_ROWS)) ** 2
     return trust * np.array(weights) + (1 - trust) * np.eye(n_candidates)[0]
 
 
