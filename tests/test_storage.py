@@ -15,6 +15,8 @@ from sklearn.linear_model import Ridge
 
 import pcfast
 from pcfast import ChartMap, Nystroem, PredictorCombiner, RankSVM, ReferenceDomain, load, save
+from pcfast._encoding import Encoder, decode
+from pcfast.combination.heads import ClassHead
 
 RNG = np.random.default_rng(0)
 X, OTHER = RNG.standard_normal((80, 4)), RNG.standard_normal((40, 3))
@@ -181,3 +183,9 @@ def test_only_a_regular_file_is_replaced(make, path):
     with pytest.raises(OSError, match="other: it exists and is not a regular file"):
         save(load(path), path.parent / "other")
     assert not (path.parent / "other").is_file()
+
+
+def test_a_field_that_is_newer_than_the_file_takes_its_default():
+    node = Encoder()(ClassHead(2, 1.0))
+    del node[-1]["threshold"]
+    assert decode(node, {}) == ClassHead(2, 1.0)
