@@ -132,7 +132,7 @@ def test_perfect_scores_are_kept():
         ({"scores": np.c_[SCORES, SCORES]}, "classes from 0 to 1"),
         ({"references": REFERENCES[1:]}, "references has 159 rows"),
         ({"references": np.zeros((N, 5000))}, "limited to 4,096"),
-        ({"X": np.c_[X, Y]}, "X contains NaN in row 70"),
+        ({"X": np.c_[X, np.where(np.isnan(Y), np.inf, 0)]}, "X contains inf in row 70"),
         ({"X": X + 0j}, "X holds complex"),
         ({"pairs": [(0, 1)]}, "not both"),
         ({"y": None, "pairs": [(0, N)]}, "pairs must hold row positions"),
@@ -187,7 +187,7 @@ def test_errors_say_what_to_do_about_dropped_labels_dates_and_named_classes():
     scores = pd.Series(np.arange(20.0))
     with pytest.raises(ValueError, match=r"y.reindex\(scores.index\)"):
         combine(scores, y=scores[::2])
-    with pytest.raises(ValueError, match=r"X .* holds a time: .* \(column 1\)"):
-        combine(scores, y=scores, X=pd.DataFrame({"size": scores, "day": pd.date_range("2020", periods=20)}))
+    with pytest.raises(ValueError, match=r"references .* holds a time: .* \(column 1\)"):
+        combine(scores, pd.DataFrame({"size": scores, "day": pd.date_range("2020", periods=20)}), y=scores)
     with pytest.raises(ValueError, match="Pass scores as a DataFrame"):
         combine(np.c_[scores, -scores], y=["yes", "no"] * 10)

@@ -9,6 +9,7 @@ import pcfast
 LAYERS = [
     {"_native"},
     {"_validation", "_threads", "_estimator", "_progress", "_extras", "config"},
+    {"_inputs"},
     {"kernels"},
     {"metrics", "ranking", "_rank_solver"},
     {"alignment", "combination"},

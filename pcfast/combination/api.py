@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._inputs.encoder import RowEncoder
 from .._threads import resolve_threads
 from .._validation import (
     Array,
@@ -24,7 +25,7 @@ from .._validation import (
 )
 from .auto import fit_auto
 from .columnwise import FITS, ColumnwiseModel, check_settings, fit_columnwise
-from .inputs import TASKS, check_groups, check_labels, check_rows, check_tags, is_one_column
+from .inputs import TASKS, check_groups, check_labels, check_rows, check_tags, is_one_column, row_matched
 from .labels import Labels
 from .model import AutoModel
 from .result import CombinationModel, CombinationResult
@@ -37,7 +38,7 @@ def combine(
     references: ArrayLike | None = None,
     *,
     y: ArrayLike | None = None,
-    X: ArrayLike | None = None,
+    X: Any = None,
     pairs: ArrayLike | Sequence[ArrayLike] | None = None,
     task: str | None = None,
     trained_on: ArrayLike | None = None,
@@ -62,7 +63,8 @@ def combine(
     references : rows × references, or None.
     y : labels in the shape of `scores`, with NaN where there is none. For class scores, one class a row:
         the position of its column, or that column's name in a DataFrame.
-    X : rows × features, in any units. Only "auto" uses it.
+    X : the rows' features, in any units: an array, a table with categories, dates, text and blanks, a list
+        of texts, or a sparse matrix. Only "auto" uses it.
     pairs : instead of `y`, row positions (higher, lower), shape (pairs, 2). For several targets, a list of
         such arrays.
     task : "ranking", "regression" or "classification". None means "classification" for several score
@@ -97,7 +99,8 @@ def combine(
     if labels_of(scores, "index") is None:
         require_one_row_order("scores", X=X, references=references, y=y, trained_on=trained_on)
     X = X if method == "auto" else None
-    rows = check_rows(scores, references, X)
+    encoder, features = (None, None) if X is None else RowEncoder.fit_transform(row_matched("X", X, scores))
+    rows = check_rows(scores, references, features)
     n_scores, n_references, _ = rows.widths
     if reference_names is None:
         reference_names = column_labels(references) or range(n_references)
@@ -117,7 +120,7 @@ def combine(
         )
 
     columns = tuple(column_labels(value) for value in (scores, references, X))
-    model = CombinationModel(rule, rows.widths, columns, n_scores == 1 and np.ndim(scores) == 1)
+    model = CombinationModel(rule, rows.widths, columns, n_scores == 1 and np.ndim(scores) == 1, encoder)
     is_single = by_class or model.returns_vector
     gain, stderr, added = gains[0].tolist() if is_single else gains.T
     return CombinationResult(

@@ -27,7 +27,8 @@ MAX_REFERENCES = 4096
 _LARGEST = 1e300
 
 
-def _row_matched(name: str, value: Any, scores: Any) -> Any:
+def row_matched(name: str, value: Any, scores: Any) -> Any:
+    """A pandas object with its rows in the order of `scores`."""
     return match_labels(name, value, "index", labels_of(scores, "index"), "scores")
 
 
@@ -46,7 +47,7 @@ def check_rows(scores: Any, references: Any, X: Any) -> Rows:
         array = (
             np.empty((len(initial), 0))
             if value is None
-            else as_floats(name, _row_matched(name, value, scores))
+            else as_floats(name, row_matched(name, value, scores))
         )
         if array.shape[1:] != (0,):
             array = as_rows(name, array)
@@ -114,7 +115,7 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
     if y is None:
         return []
 
-    y = _row_matched("y", y, scores)
+    y = row_matched("y", y, scores)
     if task == "classification":
         if initial.shape[1] > 1 and (classes := column_labels(scores)):
             y = class_positions(y, classes, initial, "a column of scores")
@@ -156,7 +157,7 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
 def _check_trained(scores: Any, trained_on: Any, n_rows: int, n_targets: int) -> Array:
     if trained_on is None:
         return np.zeros((n_rows, n_targets), dtype=bool)
-    trained_on = _row_matched("trained_on", trained_on, scores)
+    trained_on = row_matched("trained_on", trained_on, scores)
     if np.ndim(trained_on) == 2 and np.shape(trained_on)[1] > 1:
         trained_on = match_labels("trained_on", trained_on, "columns", labels_of(scores, "columns"), "scores")
     mask = as_rows("trained_on", trained_on)

@@ -8,11 +8,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._inputs.encoder import RowEncoder
 from .._threads import resolve_threads
-from .._validation import Array, match_labels
+from .._validation import Array, labels_of, match_labels, require_one_row_order
 from .columnwise import ColumnwiseModel
 from .encoding import Rows
-from .inputs import check_rows
+from .inputs import check_rows, row_matched
 from .model import AutoModel
 
 _ARGUMENTS = ("scores", "references", "X")
@@ -20,18 +21,22 @@ _ARGUMENTS = ("scores", "references", "X")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CombinationModel:
-    """A fitted combination. `widths` and `columns` describe the scores, references and X of the fit."""
+    """A fitted combination. `widths` and `columns` describe the scores, references and X of the fit.
+
+    X's width is that of its encoding. Without a `row_encoder`, X is a finite numeric matrix.
+    """
 
     rule: AutoModel | ColumnwiseModel
     widths: tuple[int, int, int]
     columns: tuple[tuple[Hashable, ...] | None, ...]
     returns_vector: bool
+    row_encoder: RowEncoder | None = None
 
     def predict(
         self,
         scores: ArrayLike,
         references: ArrayLike | None = None,
-        X: ArrayLike | None = None,
+        X: Any = None,
         *,
         n_threads: int | None = None,
     ) -> Array:
@@ -45,6 +50,10 @@ class CombinationModel:
             match_labels(name, value, "columns", None if columns is None else list(columns), "the fit")
             for name, value, columns in zip(_ARGUMENTS, given, self.columns, strict=True)
         ]
+        if self.row_encoder is not None and matched[2] is not None:
+            if labels_of(scores, "index") is None:
+                require_one_row_order("scores", X=X, references=references)
+            matched[2] = self.row_encoder.transform(row_matched("X", matched[2], scores))
         rows = check_rows(*matched)
         for name, width, fitted in zip(_ARGUMENTS, rows.widths, self.widths, strict=True):
             if width != fitted:
@@ -108,7 +117,7 @@ class CombinationResult:
         self,
         scores: ArrayLike,
         references: ArrayLike | None = None,
-        X: ArrayLike | None = None,
+        X: Any = None,
         *,
         n_threads: int | None = None,
     ) -> Array:

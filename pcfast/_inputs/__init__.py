@@ -1,0 +1,1 @@
+"""Rows as users hold them: reading their columns, and encoding them as numbers."""

@@ -1,0 +1,182 @@
+"""Any kind of rows as a matrix or as a list of columns, and a column as numbers, times or texts."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import scipy.sparse
+
+from .._validation import Array, as_floats, column_labels
+
+Kind: TypeAlias = Literal["numbers", "times", "texts", "blank"]
+Column: TypeAlias = Array | list[Any]  # floats, datetime64, or Python values
+
+_NUMBERS = (numbers.Real, Decimal, np.bool_, timedelta, time)
+_SECOND = np.timedelta64(1, "s")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of mixed types. `categorical` has the positions of those that were declared so."""
+
+    columns: Sequence[Column]
+    names: tuple[Hashable, ...] | None = None
+    categorical: frozenset[int] = frozenset()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.columns[0]) if self.columns else 0, len(self.columns)
+
+
+def read_rows(X: Any, keys: Sequence[Hashable] | None = None) -> Array | scipy.sparse.csr_array | Table:
+    """X as a float matrix or a sparse one if it is one, else by columns. `keys` choose from rows of dicts."""
+    if scipy.sparse.issparse(X):
+        return scipy.sparse.csr_array(X.reshape(-1, 1) if X.ndim == 1 else X)
+    if isinstance(X, list | tuple):
+        if X and all(isinstance(row, Mapping) for row in X):
+            keys = sorted({key for row in X for key in row}, key=str) if keys is None else keys
+            return Table([[row.get(key) for row in X] for key in keys], tuple(keys))
+        return _read_array(_from_list(X))
+    if not isinstance(X, np.ndarray):
+        names = column_labels(X)
+        if names and len(set(names)) < len(names) and hasattr(X, "iloc"):
+            X = X.set_axis(range(len(names)), axis=1)  # Narwhals needs distinct names
+        frame = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+        if isinstance(frame, nw.Series):
+            return Table([_read_series(frame)], None, _categorical([frame.dtype]))
+        if isinstance(frame, nw.DataFrame):
+            return _read_frame(frame, names)
+        if hasattr(X, "to_pylist"):  # an Arrow array, which Narwhals does not read
+            return read_rows(X.to_pylist(), keys)
+        if not hasattr(X, "__array__") and not isinstance(X, range):
+            raise TypeError(
+                f"X must be a table, an array, a sparse matrix or a list of rows, got {type(X).__name__}."
+            )
+    return _read_array(X)
+
+
+def _from_list(rows: Sequence[Any]) -> Array:
+    cells = np.array(rows, dtype=object)  # a text dtype would turn numbers and blanks into text
+    if cells.ndim == 1 and any(isinstance(row, list | tuple | np.ndarray) for row in rows):
+        raise ValueError("X is not a rectangular array: its rows differ in length.")
+    return cells.astype(np.float64) if set(map(type, cells.flat)) <= {float, int, bool} else cells
+
+
+def _read_array(X: Any) -> Array | Table:
+    if np.ma.isMaskedArray(X) and X.dtype.kind in "fiub":
+        X = np.ma.filled(X.astype(np.float64), np.nan)
+    is_mixed = isinstance(X, np.ndarray) and X.dtype.kind in "OSUTMmV"
+    array = np.asarray(X) if is_mixed else as_floats("X", X)
+    if array.ndim == 0:
+        raise ValueError(f"X must hold rows, but is the single value {array.item()!r}.")
+    if array.dtype.names:
+        return Table([array[name].tolist() for name in array.dtype.names], array.dtype.names)
+    array = array.reshape(len(array), int(np.prod(array.shape[1:])))
+    if not is_mixed:
+        return array
+    return Table([_typed(column) for column in array.T])
+
+
+def _read_frame(frame: nw.DataFrame[Any], names: tuple[Hashable, ...] | None) -> Array | Table:
+    dtypes = frame.schema.dtypes()
+    if all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
+        return as_floats("X", frame.to_native()).reshape(frame.shape)
+    if len(frame) == 1:  # ten times faster than making a Series of each cell
+        return Table([[cell] for cell in frame.row(0)], names, _categorical(dtypes))
+    return Table([_read_series(series) for series in frame.iter_columns()], names, _categorical(dtypes))
+
+
+def _categorical(dtypes: Sequence[Any]) -> frozenset[int]:
+    return frozenset(place for place, dtype in enumerate(dtypes) if type(dtype) in (nw.Categorical, nw.Enum))
+
+
+def _read_series(series: Any) -> Column:
+    dtype = series.dtype
+    is_typed = dtype.is_float() or dtype.is_integer() or dtype in (nw.Boolean, nw.Datetime, nw.Duration)
+    return _typed(series.to_numpy()) if is_typed else series.to_list()
+
+
+def _typed(column: Array) -> Column:
+    if column.dtype.kind == "m":
+        return column / _SECOND
+    if column.dtype.kind in "fiub":
+        return column.astype(np.float64, copy=False)
+    return column if column.dtype.kind == "M" else column.tolist()
+
+
+def is_blank(cell: Any) -> bool:
+    """Whether this is None, NaN, NaT or pandas' NA."""
+    if isinstance(cell, float | np.generic | date | Decimal):
+        return bool(cell != cell)
+    return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
+
+
+def kind_of(column: Column) -> Kind:
+    """What a column holds, by the types of its cells. Text is never parsed."""
+    if isinstance(column, np.ndarray):
+        return "blank" if np.isnan(column).all() else "times" if column.dtype.kind == "M" else "numbers"
+    types = {type(cell) for cell in column if type(cell) is str or not is_blank(cell)}
+    if not types:
+        return "blank"
+    if all(issubclass(each, _NUMBERS) for each in types):
+        return "numbers"
+    return "times" if all(issubclass(each, date | np.datetime64) for each in types) else "texts"
+
+
+def as_numbers(column: Column) -> Array | list[float]:
+    """The cells as floats, with NaN for blanks. Durations and times of day count in seconds."""
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        return column
+    return [cell if type(cell) is float else _number(cell) for cell in column]
+
+
+def _number(cell: Any) -> float:
+    if is_blank(cell):
+        return np.nan
+    if isinstance(cell, timedelta | np.timedelta64):
+        return float(np.timedelta64(cell) / _SECOND)
+    if isinstance(cell, time):
+        return 3600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6
+    if not isinstance(cell, _NUMBERS):
+        raise ValueError(f"held numbers in the fit, but now holds {cell!r:.60}")
+    return float(cell)  # type: ignore[arg-type]
+
+
+def as_seconds(column: Column) -> Array:
+    """Times as whole seconds since 1970, with NaN for blanks. Those with a time zone count in UTC."""
+    if not isinstance(column, np.ndarray) or column.dtype.kind != "M":
+        column = np.array([_instant(cell) for cell in column], dtype="datetime64[s]")
+    return (column.astype("datetime64[s]") - np.datetime64(0, "s")) / _SECOND
+
+
+def _instant(cell: Any) -> Any:
+    if is_blank(cell):
+        return None
+    if not isinstance(cell, date | np.datetime64):
+        raise ValueError(f"held dates in the fit, but now holds {cell!r:.60}")
+    return cell.astimezone(UTC).replace(tzinfo=None) if isinstance(cell, datetime) and cell.tzinfo else cell
+
+
+def as_texts(column: Column) -> list[str]:
+    """The cells as text, with "" for blanks."""
+    return [cell if type(cell) is str else _text(cell) for cell in column]
+
+
+def _text(cell: Any) -> str:
+    if is_blank(cell):
+        return ""
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))  # a blank elsewhere in the column turns the code 1 into 1.0
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    if isinstance(cell, list | tuple | np.ndarray):
+        return " ".join(map(_text, cell))
+    return str(cell)
