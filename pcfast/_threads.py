@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from ._native import default_threads
 from ._native.blas_limit import blas_threads, renew_lock
 from ._validation import check_count
 
-__all__ = ["blas_threads", "resolve_threads"]
+__all__ = ["blas_threads", "map_threads", "resolve_threads"]
 
 MAX_THREADS = 1024
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
 
 _forked = False
 
@@ -22,6 +28,19 @@ def resolve_threads(n_threads: int | None) -> int:
     else:
         n_threads = check_count("n_threads", n_threads, maximum=MAX_THREADS)
     return 1 if _forked else n_threads
+
+
+def map_threads(work: Callable[[Item], Value], items: Iterable[Item], n_threads: int) -> list[Value]:
+    """`work` on each item, spread over threads. Ctrl-C drops the items that have not started."""
+    items = list(items)
+    with blas_threads(1):
+        if min(n_threads, len(items)) <= 1:
+            return list(map(work, items))
+        pool = ThreadPoolExecutor(n_threads)
+        try:
+            return list(pool.map(work, items))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _after_fork() -> None:

@@ -11,11 +11,12 @@ LAYERS = [
     {"_validation", "_threads", "_estimator", "_progress", "_extras", "config"},
     {"_inputs"},
     {"kernels"},
+    {"_steps"},
     {"metrics", "ranking", "_rank_solver"},
     {"alignment", "combination"},
     {"_black_box", "references"},
     {"combiner"},
-    {"storage", "_encoding"},
+    {"storage"},
     {"torch", "dask", "plot", "_blocks", "_block_statistics", "__main__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

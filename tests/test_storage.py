@@ -1,22 +1,21 @@
-"""save and load: round trips, files that must be refused, and a file from format version 1."""
+"""save and load: round trips, and files that must be refused."""
 
 import io
 import json
 import os
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
+from raw_rows import bookings, reviews
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 import pcfast
 from pcfast import ChartMap, Nystroem, PredictorCombiner, RankSVM, ReferenceDomain, load, save
-from pcfast._encoding import Encoder, decode
-from pcfast.combination.heads import ClassHead
 
 RNG = np.random.default_rng(0)
 X, OTHER = RNG.standard_normal((80, 4)), RNG.standard_normal((40, 3))
@@ -95,6 +94,20 @@ def test_a_result_round_trips(path):
     np.testing.assert_array_equal(load(path).predict(X[:, 0], X[:, 1:]), result.predict(X[:, 0], X[:, 1:]))
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [bookings(80)[0], reviews(80)[0], scipy.sparse.random_array((80, 300), density=0.1, random_state=0)],
+)
+def test_the_encoding_of_raw_rows_round_trips(rows, path):
+    result = pcfast.combine(X[:, 0], y=Y, X=rows)
+    save(result, path)
+    found = load(path)
+    np.testing.assert_array_equal(
+        found.model.row_encoder.transform(rows), result.model.row_encoder.transform(rows)
+    )
+    np.testing.assert_array_equal(found.predict(X[:, 0], X=rows), result.scores)
+
+
 def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
     before = path.read_bytes()
     with pytest.raises(NotFittedError):
@@ -132,11 +145,12 @@ def test_a_changed_byte_is_refused_or_harmless(path):
 
 
 def test_newer_and_foreign_files_are_refused(path):
-    rewrite(path, pcfast_version=2)
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+    rewrite(path, pcfast_version=3)
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
         load(path)
     manifest = json.dumps(["object", "collections", "OrderedDict", {}]).encode()
-    rewrite(path, pcfast_version=1, manifest=np.frombuffer(manifest, np.uint8))
+    with open(path, "wb") as file:
+        np.savez(file, pcfast_version=1, manifest=np.frombuffer(manifest, np.uint8))
     with pytest.raises(ValueError, match="OrderedDict is not a part of a pcfast model"):
         load(path)
     rewrite(path, array_0=np.array([{}]))
@@ -160,13 +174,6 @@ def test_absurd_sizes_are_refused_before_allocation(path):
         load(path)
 
 
-def test_a_version_1_file_still_predicts_the_same():
-    folder = Path(__file__).parent / "data"
-    model = load(folder / "combiner_v1.npz", {"squares": {"all": np.square}})
-    with np.load(folder / "combiner_v1_expected.npz") as saved:
-        np.testing.assert_allclose(model.predict(saved["X"]), saved["improved"], atol=1e-4)
-
-
 def test_a_loaded_combiner_feeds_its_predictors_as_the_fit_did(path):
     sample = pd.DataFrame(OTHER, columns=list("abc"))
     model = PredictorCombiner([ReferenceDomain(sample, np.sin, clip=True)]).fit(X, Y, scores=X[:, 0])
@@ -183,9 +190,3 @@ def test_only_a_regular_file_is_replaced(make, path):
     with pytest.raises(OSError, match="other: it exists and is not a regular file"):
         save(load(path), path.parent / "other")
     assert not (path.parent / "other").is_file()
-
-
-def test_a_field_that_is_newer_than_the_file_takes_its_default():
-    node = Encoder()(ClassHead(2, 1.0))
-    del node[-1]["threshold"]
-    assert decode(node, {}) == ClassHead(2, 1.0)

@@ -12,8 +12,26 @@ from .._validation import Array
 from ..kernels.matrices import kernel_matmul
 
 _BLOCK_ELEMENTS = 1 << 20
-_MAX_LOG_ZOOM = 3.0
-_TREND_AXES = 32
+MAX_LOG_ZOOM = 3.0
+RADIUS_FLOOR = 0.1
+
+
+@dataclass(frozen=True)
+class TrendForm:
+    """The constants of `trends`, and the limit of the zoom that they feed. A fitted chart keeps its own.
+
+    The factors make the preconditioner move the trends sooner than the rougher kernel features.
+    """
+
+    n_axes: int = 32
+    radius_floor: float = RADIUS_FLOOR
+    log_factor: float = 6.0
+    inverse_factor: float = 3.0
+    axis_factor: float = 2.0
+    max_log_zoom: float = MAX_LOG_ZOOM
+
+
+TREND_FORM = TrendForm()
 
 
 @dataclass(frozen=True)
@@ -28,6 +46,7 @@ class Correction:
     weights: Array
     bias: Array
     trend_weights: Array | None
+    form: TrendForm = TREND_FORM
 
 
 @dataclass(frozen=True)
@@ -68,8 +87,9 @@ class Chart:
             )
             shifts += term.bias
             if term.trend_weights is not None:
-                shifts += matmul(trends(centered, inputs, term.gamma), term.trend_weights, n_threads)
-                factor, shifts = zoom(shifts[:, -1:])[0], shifts[:, :-1]
+                smooth = trends(centered, inputs, term.gamma, term.form)
+                shifts += matmul(smooth, term.trend_weights, n_threads)
+                factor, shifts = zoom(shifts[:, -1:], term.form.max_log_zoom)[0], shifts[:, :-1]
                 centered *= factor
                 parts[0] *= factor
             parts.append(shifts)
@@ -82,17 +102,17 @@ class Chart:
             mapped += matmul(np.hstack(parts), self.images, n_threads)
 
 
-def trends(centered: Array, coordinates: Array, gamma: float) -> Array:
-    """Smooth features that carry on where kernel features die out: of the radius, and of the leading axes.
+def trends(centered: Array, coordinates: Array, gamma: float, form: TrendForm = TREND_FORM) -> Array:
+    """Smooth features that carry on where kernel features die out: of the radius, and of the leading axes."""
+    # Scaled first, as squares in the user's units may overflow.
+    radius = radii(centered * gamma**0.5, form.radius_floor)
+    leading = coordinates[:, : form.n_axes] * (form.axis_factor * gamma**0.5)
+    return np.hstack(
+        [form.log_factor * np.log(radius), form.inverse_factor / radius, leading, leading / radius]
+    )
 
-    Their constant factors make the preconditioner move them sooner than the rougher kernel features.
-    """
-    radius = radii(centered * gamma**0.5)  # scaled first, as squares in the user's units may overflow
-    leading = coordinates[:, :_TREND_AXES] * (2 * gamma**0.5)
-    return np.hstack([6 * np.log(radius), 3 / radius, leading, leading / radius])
 
-
-def radii(scaled: Array, floor: float = 0.1) -> Array:
+def radii(scaled: Array, floor: float = RADIUS_FLOOR) -> Array:
     """A column of the rows' lengths in units where gamma = 1, kept clear of 0."""
     radius = np.sqrt(floor + np.einsum("ij,ij->i", scaled, scaled))
     if (far := ~np.isfinite(radius)).any():  # a sentinel such as 1e20, whose square overflows in float32
@@ -100,10 +120,10 @@ def radii(scaled: Array, floor: float = 0.1) -> Array:
     return radius[:, None]
 
 
-def zoom(outputs: Array) -> tuple[Array, Array]:
+def zoom(outputs: Array, max_log: float = MAX_LOG_ZOOM) -> tuple[Array, Array]:
     """A bounded positive factor that is exp(outputs) near 0, and its derivative."""
-    bounded = np.tanh(outputs / _MAX_LOG_ZOOM)
-    factor = np.exp(_MAX_LOG_ZOOM * bounded)
+    bounded = np.tanh(outputs / max_log)
+    factor = np.exp(max_log * bounded)
     return factor, factor * (1 - bounded * bounded)
 
 

@@ -10,11 +10,22 @@ import numpy as np
 from .._native import matmul
 from .._validation import Array
 from ..kernels.matrices import rbf_kernel
-from .mapping import project, radii, row_blocks, zoom
+from .mapping import MAX_LOG_ZOOM, RADIUS_FLOOR, project, radii, row_blocks, zoom
 
-_LINEAR_AXES, _KERNEL_AXES = 16, 32
-_KERNEL_GAMMA = 4.0  # directions are shorter than rows, and the linear features cover the smooth part
-_FLOOR = 1e-6
+
+@dataclass(frozen=True)
+class RadialForm:
+    """The constants of a radial chart's features and zooms. A fitted chart keeps its own."""
+
+    n_linear_axes: int = 16
+    n_kernel_axes: int = 32
+    gamma: float = 4.0  # directions are shorter than rows, and the linear features cover the smooth part
+    radius_floor: float = RADIUS_FLOOR
+    spray_floor: float = 1e-6
+    max_log_zoom: float = MAX_LOG_ZOOM
+
+
+RADIAL_FORM = RadialForm()
 
 
 class Parts(NamedTuple):
@@ -25,26 +36,32 @@ class Parts(NamedTuple):
     features: Array  # what the zooms and the shifts are linear in
 
 
-def directions(coordinates: Array, radius: Array) -> Array:
+def directions(coordinates: Array, radius: Array, form: RadialForm = RADIAL_FORM) -> Array:
     """Leading coordinates over the rows' lengths. They are bounded, however far out a row lies."""
-    return coordinates[:, :_KERNEL_AXES] / radius
+    return coordinates[:, : form.n_kernel_axes] / radius
 
 
 def split_rows(
-    rows: Array, coordinates: Array, spray: Array, stretch: Array, landmarks: Array, n_threads: int
+    rows: Array,
+    coordinates: Array,
+    spray: Array,
+    stretch: Array,
+    landmarks: Array,
+    n_threads: int,
+    form: RadialForm = RADIAL_FORM,
 ) -> Parts:
     """The parts of normalised `rows`, given their principal coordinates and their dealt-out remainders."""
-    lead, radius = coordinates * stretch, radii(rows)
-    logs = np.log(np.hstack([radius, radii(lead), radii(spray, _FLOOR)]))
-    bounded = directions(coordinates, radius)
-    bumps = rbf_kernel(bounded, landmarks, _KERNEL_GAMMA, n_threads=n_threads)
-    features = np.hstack([logs, 1 / radius, bounded[:, :_LINEAR_AXES], bumps, np.ones_like(radius)])
+    lead, radius = coordinates * stretch, radii(rows, form.radius_floor)
+    logs = np.log(np.hstack([radius, radii(lead, form.radius_floor), radii(spray, form.spray_floor)]))
+    bounded = directions(coordinates, radius, form)
+    bumps = rbf_kernel(bounded, landmarks, form.gamma, n_threads=n_threads)
+    features = np.hstack([logs, 1 / radius, bounded[:, : form.n_linear_axes], bumps, np.ones_like(radius)])
     return Parts(lead, spray, features)
 
 
-def zoomed_lead(lead: Array, outputs: Array) -> Array:
+def zoomed_lead(lead: Array, outputs: Array, form: RadialForm = RADIAL_FORM) -> Array:
     """Coordinates on the reference's axes. The outputs are shifts, the spray's zoom, and the lead's."""
-    head = lead * zoom(outputs[:, -1:])[0]
+    head = lead * zoom(outputs[:, -1:], form.max_log_zoom)[0]
     head[:, : outputs.shape[1] - 2] += outputs[:, :-2]
     return head
 
@@ -68,6 +85,7 @@ class RadialChart:
     images: Array
     offset: Array
     reference_scale: float
+    form: RadialForm = RADIAL_FORM
 
     def __call__(self, rows: Array, n_threads: int) -> Array:
         """The mapped rows."""
@@ -75,8 +93,8 @@ class RadialChart:
         for block in row_blocks(len(rows), max(rows.shape[1], len(self.offset))):
             lead, moved, features = self.split(rows[block], n_threads)
             outputs = matmul(features, self.weights, n_threads)
-            moved *= zoom(outputs[:, -2:-1])[0]
-            moved += matmul(zoomed_lead(lead, outputs), self.images, n_threads)
+            moved *= zoom(outputs[:, -2:-1], self.form.max_log_zoom)[0]
+            moved += matmul(zoomed_lead(lead, outputs, self.form), self.images, n_threads)
             moved /= self.reference_scale
             np.add(moved, self.offset, out=mapped[block])
         return mapped
@@ -86,4 +104,4 @@ class RadialChart:
         normalized = ((rows - self.center) * self.scale).astype(self.offset.dtype, copy=False)
         coordinates, remainders = project(normalized, self.axes, n_threads)
         spray = np.take(remainders, self.source, axis=1) * self.gain
-        return split_rows(normalized, coordinates, spray, self.stretch, self.landmarks, n_threads)
+        return split_rows(normalized, coordinates, spray, self.stretch, self.landmarks, n_threads, self.form)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.encoder import RowEncoder
+from .._steps import StepModel
 from .._threads import resolve_threads
 from .._validation import (
     Array,
@@ -27,7 +28,6 @@ from .auto import fit_auto
 from .columnwise import FITS, ColumnwiseModel, check_settings, fit_columnwise
 from .inputs import TASKS, check_groups, check_labels, check_rows, check_tags, is_one_column, row_matched
 from .labels import Labels
-from .model import AutoModel
 from .result import CombinationModel, CombinationResult
 
 METHODS = ("auto", *FITS)
@@ -108,7 +108,7 @@ def combine(
     tags = check_groups(reference_groups, n_references)
     groups = _columns_by_group(tags)
 
-    rule: AutoModel | ColumnwiseModel
+    rule: StepModel | ColumnwiseModel
     by_class = method == "auto" and task == "classification"
     if method == "auto":
         rule, relevance, gains = fit_auto(rows, labels, list(groups.values()), task, rng, n_threads, n_jobs)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
+from .._steps import StepModel
 from .._threads import blas_threads
 from .._validation import Array
 from ..kernels.features import NystroemBasis
@@ -69,7 +70,7 @@ def fit_auto(
     rng: np.random.Generator,
     n_threads: int,
     n_jobs: int | None,
-) -> tuple[AutoModel, Array, Array]:
+) -> tuple[StepModel, Array, Array]:
     """The model, its relevances (targets × references), and (gain, error, references' part) for each target.
 
     `groups` lists the columns of the references that belong together.
@@ -121,7 +122,10 @@ def fit_auto(
         model = _assemble(encoder, shared, ordered)
         relevance = model.relevance(sample, n_threads)
     gains = np.array([(each.gain, each.gain_stderr, each.gain_from_references) for each in ordered])
-    return model, relevance, gains
+    # Against the order of the layers: this fit makes version 1's records, which storage turns into steps.
+    from pcfast.storage.version1_auto import auto_model_as_steps
+
+    return auto_model_as_steps(model), relevance, gains
 
 
 def _without_memorisers(

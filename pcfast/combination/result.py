@@ -9,12 +9,12 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._inputs.encoder import RowEncoder
+from .._steps import StepModel
 from .._threads import resolve_threads
 from .._validation import Array, labels_of, match_labels, require_one_row_order
 from .columnwise import ColumnwiseModel
 from .encoding import Rows
 from .inputs import check_rows, row_matched
-from .model import AutoModel
 
 _ARGUMENTS = ("scores", "references", "X")
 
@@ -26,7 +26,7 @@ class CombinationModel:
     X's width is that of its encoding. Without a `row_encoder`, X is a finite numeric matrix.
     """
 
-    rule: AutoModel | ColumnwiseModel
+    rule: StepModel | ColumnwiseModel
     widths: tuple[int, int, int]
     columns: tuple[tuple[Hashable, ...] | None, ...]
     returns_vector: bool
