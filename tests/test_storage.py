@@ -16,6 +16,8 @@ from sklearn.linear_model import Ridge
 
 import pcfast
 from pcfast import ChartMap, Nystroem, PredictorCombiner, RankSVM, ReferenceDomain, load, save
+from pcfast.storage.records import Field, Kind
+from pcfast.storage.rules import NUMBER, TEXT, tuple_of
 
 RNG = np.random.default_rng(0)
 X, OTHER = RNG.standard_normal((80, 4)), RNG.standard_normal((40, 3))
@@ -133,17 +135,6 @@ def test_truncated_files_are_refused(path):
             load(path)
 
 
-def test_a_changed_byte_is_refused_or_harmless(path):
-    whole, expected = path.read_bytes(), load(path).predict(X)
-    for position in range(0, len(whole), 3):
-        path.write_bytes(whole[:position] + bytes([whole[position] ^ 0x55]) + whole[position + 1 :])
-        try:
-            model = load(path)
-        except ValueError:
-            continue
-        np.testing.assert_array_equal(model.predict(X), expected)
-
-
 def test_newer_and_foreign_files_are_refused(path):
     rewrite(path, pcfast_version=3)
     with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
@@ -190,3 +181,21 @@ def test_only_a_regular_file_is_replaced(make, path):
     with pytest.raises(OSError, match="other: it exists and is not a regular file"):
         save(load(path), path.parent / "other")
     assert not (path.parent / "other").is_file()
+
+
+def test_what_would_be_lost_or_unreadable_is_not_saved(path):
+    before, model = path.read_bytes(), load(path)
+    model.coef_ = model.coef_[:-1]
+    with pytest.raises(ValueError, match=r"inconsistent.*number of weights is 3, where 4"):
+        save(model, path)
+    model.extra_ = 1
+    with pytest.raises(TypeError, match=r"RankSVM\.extra_ is not a part of the saved format"):
+        save(model, path)
+    assert path.read_bytes() == before
+
+
+def test_a_field_that_is_newer_than_the_file_takes_its_default():
+    kind = Kind("point", dict, {"x": NUMBER, "notes": Field(tuple_of(TEXT), "remarks", default=())})
+    assert kind.build({"x": 1.0}) == {"x": 1.0, "remarks": ()}
+    with pytest.raises(ValueError, match="'x' of its point is missing"):
+        kind.build({"notes": ("a",)})

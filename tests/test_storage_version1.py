@@ -108,3 +108,13 @@ def test_a_chart_reads_its_own_constants(name):
             object.__setattr__(form, constant, 1 + 2 * value)
             assert not np.array_equal(output_of(model, name), before), constant
             object.__setattr__(form, constant, value)
+
+
+def test_an_attribute_that_a_user_added_is_still_read(tmp_path):
+    with np.load(DATA / "v1" / "ranksvm_linear.npz") as archive:
+        entries = dict(archive)
+    manifest = json.loads(entries["manifest"].tobytes())
+    manifest[-1]["owner_"] = "sales"
+    entries["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+    np.savez(tmp_path / "model.npz", **entries)
+    assert load(tmp_path / "model.npz").owner_ == "sales"

@@ -51,7 +51,12 @@ class StepModel:
         """The graph as plain data. Inputs are the positions of earlier steps, and the last is the output."""
         positions = {node: position for position, node in enumerate(in_order([self.output]))}
         return tuple(
-            {"op": node.op, "inputs": [positions[each] for each in node.inputs], "params": node.params}
+            {
+                "op": node.op,
+                "inputs": [positions[each] for each in node.inputs],
+                "params": node.params,
+                "width": node.width,
+            }
             for node in positions
         )
 
@@ -64,6 +69,8 @@ class StepModel:
                 raise ValueError(f"Step {len(nodes)} reads a step that does not come before it.")
             op, inputs, params = each["op"], [nodes[position] for position in each["inputs"]], each["params"]
             nodes.append(source(**params) if op == SOURCE else step(op, *inputs, **params))
+            if nodes[-1].width != each["width"]:  # broadcasting would hide a width that fell to 1
+                raise ValueError(f"{nodes[-1]} was saved with a width of {each['width']}.")
         return cls(nodes[-1])
 
     def __reduce__(self) -> tuple[Any, ...]:

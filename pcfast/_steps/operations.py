@@ -166,10 +166,14 @@ def neighbor_weights(x: Array, anchors: Array, count: int, tolerance: float) -> 
     x = x.astype(anchors.dtype, copy=False)
     half_norms = 0.5 * np.einsum("ij,ij->i", anchors, anchors)
     places, weights = [], []
+    products, copies = np.empty((2, min(len(x), _DISTANCE_ROWS), len(anchors)), anchors.dtype)
     for start in range(0, len(x), _DISTANCE_ROWS):
-        nearness = x[start : start + _DISTANCE_ROWS] @ anchors.T
+        block = x[start : start + _DISTANCE_ROWS]
+        nearness, ranked = np.matmul(block, anchors.T, out=products[: len(block)]), copies[: len(block)]
         nearness -= half_norms
-        limit = np.partition(nearness, -1 - count, axis=1)[:, -1 - count]
+        ranked[:] = nearness
+        ranked.partition(-1 - count, axis=1)
+        limit = ranked[:, -1 - count]
         limit -= tolerance * (1 + np.abs(limit))
         near = np.flatnonzero(nearness > limit[:, None])
         weights.append(nearness.ravel()[near] - limit[near // len(anchors)])

@@ -19,6 +19,7 @@ class RadialForm:
 
     n_linear_axes: int = 16
     n_kernel_axes: int = 32
+    n_shifted_axes: int = 32
     gamma: float = 4.0  # directions are shorter than rows, and the linear features cover the smooth part
     radius_floor: float = RADIUS_FLOOR
     spray_floor: float = 1e-6

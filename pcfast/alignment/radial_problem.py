@@ -13,11 +13,11 @@ from .._validation import Array
 from .frame import Frame, leading_axes, skew_signs
 from .limits import MAX_SHIFT, ShiftLimits
 from .mapping import project, radii, zoom
-from .radial import RadialChart, directions, split_rows, zoomed_lead
+from .radial import RADIAL_FORM, RadialChart, directions, split_rows, zoomed_lead
 from .sampled import JudgedRows, Quality, SampledStatistics
 from .starts import pair_columns
 
-_RANK, _SHIFTED_RANK, _LANDMARKS = 96, 32, 100
+_RANK, _LANDMARKS = 96, 100
 _AXES_ROWS, _FITTED_ROWS, _REFERENCE_ROWS, _FOLDS = 1536, 512, 1000, 6
 _SPRAY_VARIANCE = 0.5  # before its zoom; a sample's whole variance is about 1
 _DAMPING = 0.1
@@ -48,8 +48,8 @@ class RadialProblem:
         spray = np.take(remainders, source, axis=1) * gain
         self._parts = split_rows(ours, coordinates, spray, stretch, landmarks, n_threads)
         self._whitening = _whitening(self._parts.features)
-        self._limits = ShiftLimits(wanted[:_SHIFTED_RANK].astype(np.float64), n_zooms=2)
-        self._shape = len(self._whitening), min(rank, _SHIFTED_RANK) + 2
+        self._limits = ShiftLimits(wanted[: RADIAL_FORM.n_shifted_axes].astype(np.float64), n_zooms=2)
+        self._shape = len(self._whitening), min(rank, RADIAL_FORM.n_shifted_axes) + 2
         self._statistics = SampledStatistics(spray, ours, theirs, self._span, n_threads)
         # The fit matches part of both samples' noise, so new rows have more MMD² than these.
         self._margin = (1 / len(ours) + 1 / len(theirs)) / 2

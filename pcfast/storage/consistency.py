@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from .._steps import StepModel
 from .._steps.model import SOURCES
+from ..alignment.chart import ChartMap
 from .rules import require
 
 
@@ -44,7 +47,7 @@ def radial_chart(chart: Any) -> None:
     n_plain = 5  # three logarithms, the inverse radius and a constant
     n_linear = min(n_directions, chart.form.n_linear_axes)
     _agree("the number of weights", n_terms, n_plain + n_linear + len(chart.landmarks))
-    require(2 <= n_moves <= rank + 2, f"{n_moves} outputs are not two zooms and up to {rank} shifts")
+    _agree("the number of shifts and zooms", n_moves, min(rank, chart.form.n_shifted_axes) + 2)
 
 
 def chart_map(model: Any) -> None:
@@ -93,4 +96,9 @@ def combination_result(result: Any) -> None:
 
 def predictor_combiner(model: Any) -> None:
     _agree("the list of the charts' domains", list(model.charts_), list(model.domains_))
+    for label, charts in model.charts_.items():
+        width = (*np.shape(model.domains_[label].X), 1)[1]
+        for chart in charts.values():
+            if isinstance(chart, ChartMap):
+                _agree(f"the width of a chart into {label!r}", len(chart.chart_.offset), width)
     _agree("the black boxes' width", sum(model.widths_.values()), model.result_.model.widths[1])

@@ -126,6 +126,7 @@ _CHARTS = [
         {
             "n_linear_axes": COUNT,
             "n_kernel_axes": COUNT,
+            "n_shifted_axes": COUNT,
             "gamma": POSITIVE,
             "radius_floor": POSITIVE,
             "remainder_floor": Field(POSITIVE, "spray_floor"),

@@ -52,6 +52,7 @@ _TREND_CONSTANTS = {
 _RADIAL_CONSTANTS = {
     "n_linear_axes": 16,
     "n_kernel_axes": 32,
+    "n_shifted_axes": 32,
     "gamma": 4.0,
     "radius_floor": 0.1,
     "remainder_floor": 1e-6,
@@ -71,22 +72,27 @@ def _build(header: list[Any], fields: dict[str, Any]) -> Any:
             part = AUTO_PARTS[name].build(fields)
             return auto_model_as_steps(part) if name == "AutoModel" else part
         if name in _ESTIMATORS:
-            return KINDS[_ESTIMATORS[name]].build(_estimator_fields(name, fields))
+            return _estimator(name, fields)
         if name in _RECORDS:
             return KINDS[_RECORDS[name]].build(_record_fields(name, fields))
     raise ValueError(f"{module}.{name} is not a part of a pcfast model")
 
 
-def _estimator_fields(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
+def _estimator(name: str, attributes: dict[str, Any]) -> Any:
+    kind, added_by_user = KINDS[_ESTIMATORS[name]], {}
     fields: dict[str, Any] = {"options": {}}
     for key, value in attributes.items():
         if key == "_sklearn_output_config":
             fields["output"] = value
-        elif key.endswith("_"):
-            fields[_RENAMED.get((name, key), key[:-1])] = value
-        else:
+        elif not key.endswith("_"):
             fields["options"][key] = value
-    return fields
+        elif (field := _RENAMED.get((name, key), key[:-1])) in kind.fields:
+            fields[field] = value
+        else:
+            added_by_user[key] = value
+    estimator = kind.build(fields)
+    vars(estimator).update(added_by_user)
+    return estimator
 
 
 def _record_fields(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
