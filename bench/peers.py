@@ -133,3 +133,39 @@ def keops_mmd(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
 
     half = SamplesLoss("gaussian", blur=(2 * gamma) ** -0.5, backend="online")
     return with_autograd(lambda x, y: 2 * half(x, y), X, Y)
+
+
+def numpy_mmd_test(X: np.ndarray, Y: np.ndarray, gamma: float, count: int) -> Call:
+    """One kernel matrix times a matrix of permuted weights."""
+
+    def call() -> tuple[float, float]:
+        pooled = np.vstack([X, Y])
+        given = np.repeat(np.array([1 / len(X), -1 / len(Y)], X.dtype), [len(X), len(Y)])
+        weights = np.tile(given, (count + 1, 1))
+        np.random.default_rng(0).permuted(weights[1:], axis=1, out=weights[1:])
+        values = np.einsum("ij,ij->i", weights @ numpy_kernel(pooled, pooled, gamma), weights)
+        return values[0], np.mean(values >= values[0])
+
+    return call
+
+
+def numpy_centred(X: np.ndarray, gamma: float) -> np.ndarray:
+    K = numpy_kernel(X, X, gamma)
+    offsets = K @ np.full(len(K), 1 / len(K), K.dtype)
+    offsets -= offsets.mean() / 2
+    K -= offsets
+    K -= offsets[:, None]
+    return K
+
+
+def numpy_hsic_matrix(samples: list[np.ndarray], gamma: float) -> Call:
+    """Each centred matrix once, then one product of them all."""
+
+    def call() -> np.ndarray:
+        flat = np.empty((len(samples), len(samples[0]) ** 2), samples[0].dtype)
+        for row, X in zip(flat, samples, strict=True):
+            row[:] = numpy_centred(X, gamma).ravel()
+        products = flat @ flat.T
+        return products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
+
+    return call

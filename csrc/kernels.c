@@ -10,6 +10,11 @@
 #include "registers.h"
 #include "sweeps.h"
 
+#include "subsets.h"
+#if PC_BITS == 64
+#include "factors.h"
+#endif
+
 const pc_kernels PC_TABLE = {
     .width = WIDTH,
     .itemsize = sizeof(real),
@@ -24,6 +29,13 @@ const pc_kernels PC_TABLE = {
     .kernel_store = kernel_store_task,
     .hsic_moments = hsic_moments_task,
     .hsic_pull = hsic_pull_task,
+    .list_moments = list_moments_task,
+    .subset_sweep = subset_sweep_task,
+    .subset_alone = subset_alone_task,
+#if PC_BITS == 64
+    .factor = factor_task,
+    .shuffled_factors = shuffled_factors_task,
+#endif
     .product = product_task,
     .cross_product = cross_product_task,
     .chart_forward = chart_forward_task,

@@ -8,6 +8,7 @@
 #define PCFAST_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef ptrdiff_t pc_int;
 
@@ -74,9 +75,59 @@ typedef struct {
     double factor;          /* on what is added to `out` */
     const void *offsets[2]; /* HSIC: each row's share of the centring */
     double mix[2];          /* HSIC: the gradient's multiples of K and L */
+    const void *extra;      /* a pc_subsets or a pc_sample_list */
 } pc_sweep;
 
-enum { PC_TOTALS = 8 }; /* a cache line */
+enum { PC_TOTALS = 8 };  /* a cache line */
+enum { PC_BLOCK = 192 }; /* rows that are whole panels on every target */
+
+/* Samples of the same rows. The tiles of the first `held` are kept, and multiplied by those of the later
+ * ones, and with `among_held` by one another. */
+typedef struct {
+    const pc_sample *samples;
+    pc_int count, held;
+    int among_held;
+} pc_sample_list;
+
+/* Subsets of the rows, as [block of rows][subset][PC_BLOCK]. Kernel values are rounded to steps of 1 / unit.
+ */
+typedef struct {
+    int8_t *flags;          /* -1 for a member, else 0 */
+    uint8_t *lists, *sizes; /* the members' places in the block, and their number */
+    pc_int count, blocks;
+    double unit;
+} pc_subsets;
+
+/* Subsets as `size` row numbers each, to be packed like `rows` into a sample like `sample`. */
+typedef struct {
+    pc_packing rows;
+    pc_sample sample;
+    const int32_t *members;
+    double *sums;
+    pc_int size, tile;
+} pc_gathering;
+
+enum { PC_FACTOR_STEP = 24, PC_MOST_RANK = 1024 };
+
+/* A factor F for each of a stack of samples, with log2 k(a, b) = -rate |a - b|^2. */
+typedef struct {
+    const void *rows;
+    const double *rates;
+    pc_int n, d, most_rank;
+    double tolerance;  /* the share of the trace that may be left */
+    pc_int *ranks;     /* 0 where most_rank is too few */
+    const void *other; /* NULL, or n x columns */
+    pc_int columns;
+    double *squares;                 /* summed over each column of F' other */
+    double *own_squares, *diagonals; /* NULL, or those of F'F, and the diagonal of F F' */
+} pc_factoring;
+
+typedef struct {
+    const void *fixed, *moved; /* n x rank, and n x columns */
+    const int32_t *orders;
+    double *squares;
+    pc_int n, rank, columns;
+} pc_factor_shuffles;
 
 /* out = left @ right, out = k(rows, landmarks) @ right, or scratch += left' @ right. */
 typedef struct {
@@ -108,6 +159,8 @@ typedef struct {
     int can_pair;             /* samples may be `paired` */
     pc_task column_sums, radii, pack, unpack;
     pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull;
+    pc_task list_moments, subset_sweep, subset_alone;
+    pc_task factor, shuffled_factors; /* only in float64 */
     pc_task product, cross_product, chart_forward, chart_backward;
     pc_task fma_loop;
 } pc_kernels;

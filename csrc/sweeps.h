@@ -144,6 +144,26 @@ static void moments_tile(const pc_sweep *s, tile t, const workspace *w) {
     }
 }
 
+/* out += each sample's row sums, then for each block of rows and each sample, its dot products with the held
+ * samples and with itself. The held tiles follow the usual three in the scratch. */
+static void list_tile(const pc_sweep *s, tile t, const workspace *w) {
+    const pc_sample_list *list = s->extra;
+    const pc_int padded = round_up(s->a->n, WIDTH), held = list->held, size = s->tile * s->tile;
+    const int copies = 1 + is_mirrored(s, t);
+    double *margins = w->out, *dots = margins + list->count * (padded + t.i / s->edge * (held + 1));
+    for (pc_int k = 0; k < list->count; k++, margins += padded, dots += held + 1) {
+        paneled own = w->buffer[0], other = own;
+        own.at += k < held ? (3 + k) * size : 0;
+        kernel_tile(own, w->buffer[1], list->samples + k, list->samples + k, t);
+        add_margins(margins, own, t);
+        dots[held] += copies * tile_dot(own, own, t);
+        for (pc_int m = 0; m < (k >= held ? held : list->among_held ? k : 0); m++) {
+            other.at = w->buffer[0].at + (3 + m) * size;
+            dots[m] += copies * tile_dot(own, other, t);
+        }
+    }
+}
+
 /* With M = mix[0] K + mix[1] L - offsets_i - offsets_j, weighted: totals[0] += <K, M>, and
  * out_i += the sum of k'_ij M_ij (a_j - a_i). */
 static void dependence_tile(const pc_sweep *s, tile t, const workspace *w) {
@@ -181,4 +201,5 @@ SWEEP_TASK(kernel_sum_task, sum_tile)
 SWEEP_TASK(kernel_apply_task, product_tile)
 SWEEP_TASK(kernel_store_task, store_tile)
 SWEEP_TASK(hsic_moments_task, moments_tile)
+SWEEP_TASK(list_moments_task, list_tile)
 SWEEP_TASK(hsic_pull_task, dependence_tile)

@@ -110,6 +110,20 @@ INLINE vec smaller(vec a, vec b) {
 #endif
 }
 
+/* LANES bytes, each extended by its sign. GCC would convert them one at a time. */
+INLINE bits widen_bytes(const int8_t *at) {
+#ifdef __AVX512F__
+    return (bits)BY_PRECISION(_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)at)),
+                              _mm512_cvtepi8_epi64(_mm_loadl_epi64((const void *)at)));
+#elif defined(__AVX2__) && PC_BITS == 32
+    return (bits)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)at));
+#else
+    bits x;
+    UNROLLED(int i = 0; i < LANES; i++) x[i] = at[i];
+    return x;
+#endif
+}
+
 /* Minimax polynomials for 2^x, with relative error 9e-8 or 2e-16. AVX-512 splits its exponents by rounding
  * down, so its fit is on [0, 1]. The others round to nearest, and theirs is on [-1/2, 1/2]. */
 static const real POWER_TERMS[] = {
@@ -195,7 +209,7 @@ INLINE void restore_subnormals(unsigned mode) {
  * each part of x and y. UNZIP takes the even or odd parts of x, then of y. */
 #define PART (128 / PC_BITS)
 #define PARTS (LANES / PART)
-#define ZIP(high, i) ((i) % 2 * LANES + (i) / PART * PART + (high) * PART / 2 + (i) % PART / 2)
+#define ZIP(high, i) ((i) % 2 * LANES + (i) / PART * PART + (high)*PART / 2 + (i) % PART / 2)
 #define UNZIP(odd, i) ((2 * ((i) / PART) + (odd)) * PART + (i) % PART)
 
 INLINE void transpose(vec v[LANES]) {

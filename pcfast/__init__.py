@@ -15,6 +15,7 @@ _MODULES = {
     "ReferenceSample": "kernels.mmd",
     "hsic": "kernels.hsic",
     "hsic_and_grad": "kernels.hsic",
+    "hsic_matrix": "kernels.hsic_matrix",
     "mmd_test": "kernels.permutation",
     "hsic_test": "kernels.permutation",
     "rbf_kernel": "kernels.matrices",

@@ -9,6 +9,7 @@ from .config import show_config as show_config
 from .kernels.bandwidth import resolve_gamma as resolve_gamma
 from .kernels.hsic import hsic as hsic
 from .kernels.hsic import hsic_and_grad as hsic_and_grad
+from .kernels.hsic_matrix import hsic_matrix as hsic_matrix
 from .kernels.landmarks import select_landmarks as select_landmarks
 from .kernels.matrices import kernel_matmul as kernel_matmul
 from .kernels.matrices import rbf_kernel as rbf_kernel

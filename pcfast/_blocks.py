@@ -15,7 +15,7 @@ from dask.delayed import Delayed, delayed
 
 from ._validation import Array, as_floats, as_rows, require_finite
 from .kernels.bandwidth import MEDIAN_ROWS, median_rows
-from .kernels.inputs import Kernel
+from .kernels.inputs import Kernel, as_length_scale, column_deviations
 
 # Tasks grow with the square of the blocks. Below this size they cost more to schedule than to run.
 LEAST_ROWS = 2048
@@ -88,17 +88,28 @@ def block_sizes(rows: da.Array) -> tuple[int, ...]:
     return tuple(merged)
 
 
+def _pooled(samples: Sequence[Blocks]) -> da.Array:
+    """The rows that have a say in a rule."""
+    kept = [
+        each.rows if each.weights is None or each.weights.all() else each.rows[each.weights > 0]
+        for each in samples
+    ]
+    return da.concatenate(kept).astype(np.float64)
+
+
+def settle_lengths(name: str, length_scale: Any, samples: Sequence[Blocks]) -> Array | None:
+    """The lengths that the option `name` stands for on the pooled rows."""
+    lengths = as_length_scale(name, length_scale, samples[0].rows, samples[0].rows.shape[1])
+    return column_deviations(_pooled(samples)) if isinstance(lengths, str) else lengths
+
+
 def settle_gammas(
     name: str, gamma: Any, samples: Sequence[Blocks], length_scale: Array | None
 ) -> tuple[float, ...]:
     """The numbers that the option `name` stands for, as the local functions find them on the pooled rows."""
     stand_in = np.zeros((1, 1))  # a few rows on which the option gives the same numbers, or the same error
     if isinstance(gamma, str) and gamma in ("mean", "median"):
-        kept = [
-            each.rows if each.weights is None or each.weights.all() else each.rows[each.weights > 0]
-            for each in samples
-        ]
-        pooled = da.concatenate(kept).astype(np.float64)
+        pooled = _pooled(samples)
         pooled = pooled - pooled[0].compute()
         pooled = pooled if length_scale is None else pooled / length_scale
         stand_in = _same_mean_distance(pooled) if gamma == "mean" else _same_median_distance(pooled)

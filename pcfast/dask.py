@@ -16,15 +16,14 @@ from ._threads import resolve_threads
 from ._validation import Array, check_flag, check_number, require_finite
 from .kernels.bandwidth import Gamma
 from .kernels.centring import Centring
-from .kernels.inputs import as_length_scale, as_weights
-from .kernels.mmd import count_pairs
+from .kernels.inputs import as_weights, count_pairs
 
 with needs_extra("dask"):
     import dask
     import dask.array as da
 
     from ._block_statistics import BlockKernel, BlockPair, mmd_graph
-    from ._blocks import Blocks, as_matrix, block_sizes, settle_gammas
+    from ._blocks import Blocks, as_matrix, block_sizes, settle_gammas, settle_lengths
 
 __all__ = ["hsic", "hsic_and_grad", "mmd2", "mmd2_and_grad", "resolve_gamma", "transform"]
 
@@ -156,8 +155,8 @@ def _mmd(
     counts = [count_pairs("X", len(x), u, unbiased), count_pairs("Y", len(y), v, unbiased)]
     if u is not None or v is not None:  # the kernels weigh both sides or neither
         u, v = np.ones(len(x)) if u is None else u, np.ones(len(y)) if v is None else v
-    scales = as_length_scale("length_scale", length_scale, x, x.shape[1])
     samples = Blocks("X", x, u), Blocks("Y", y, v)
+    scales = settle_lengths("length_scale", length_scale, samples)
     kernel = BlockKernel(settle_gammas("gamma", gamma, samples, scales), scales, n_threads)
     total, parts = mmd_graph(*samples, kernel, counts, with_gradient)
     gradient = None
@@ -187,7 +186,7 @@ def _hsic(
     sizes = max(block_sizes(x), block_sizes(y), key=len)
     samples, kernels = (Blocks("X", x, weights, sizes), Blocks("Y", y, weights, sizes)), []
     for letter, sample, gamma, given in zip("xy", samples, gammas, length_scales, strict=True):
-        scales = as_length_scale(f"length_scale_{letter}", given, sample.rows, sample.rows.shape[1])
+        scales = settle_lengths(f"length_scale_{letter}", given, [sample])
         kernels.append(
             BlockKernel(settle_gammas(f"gamma_{letter}", gamma, [sample], scales), scales, n_threads)
         )

@@ -76,6 +76,19 @@ def test_a_nearly_flat_kernel_keeps_the_error_budget(dtype):
     check("hsic", X.astype(dtype), Y.astype(dtype), gamma_x=2e-4, normalize=True)
 
 
+def test_the_std_rule_sees_all_blocks():
+    rows = np.c_[X, np.full(len(X), 0.1)]
+    x, y = da.from_array(rows, 40), da.from_array(rows**2, 70)
+    options = {"length_scale": "std", "weights_y": np.arange(len(X)) % 3}
+    assert pcfast.dask.mmd2(x, y, **options) == pytest.approx(
+        pcfast.mmd2(rows, rows**2, **options), abs=1e-12
+    )
+    options = {"length_scale_x": "std", "length_scale_y": "std"}
+    assert pcfast.dask.hsic(x, y, **options) == pytest.approx(
+        pcfast.hsic(rows, rows**2, **options), abs=1e-12
+    )
+
+
 def test_rules_see_length_scales_and_skip_rows_without_weight():
     x, y, scales = da.from_array(X, 30), da.from_array(Y, 50), np.geomspace(0.5, 4, 5)
     options = {"weights_y": WEIGHTS, "length_scale": scales}

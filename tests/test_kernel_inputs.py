@@ -105,7 +105,7 @@ def test_what_cannot_be_computed_is_refused(call, bad, cause):
         ),
         *({"n_threads": value} for value in (0, -2, 1.5, 10**6)),
         *({"weights_x": value} for value in (np.ones(3), -np.ones(40), np.zeros(40), np.full(40, np.nan))),
-        *({"length_scale": value} for value in (np.ones(3), 0, -np.ones(6))),
+        *({"length_scale": value} for value in (np.ones(3), 0, -np.ones(6), "sd")),
         {"unbiased": "no"},
     ],
 )

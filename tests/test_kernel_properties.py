@@ -58,6 +58,27 @@ def test_length_scales_divide_the_columns(pair, dtype):
     assert found == pytest.approx(pcfast.hsic(X / scales, Y / scales), abs=1e-6)
 
 
+@given(samples(), st.sampled_from([1e-200, 1, 1e200]))
+def test_the_std_rule_divides_by_standard_deviations(pair, unit):
+    X, Y = (np.c_[rows, np.full(len(rows), 0.1)] for rows in pair)
+    weights = np.arange(len(X)) % 4
+
+    def lengths(rows):
+        return np.r_[rows[:, :-1].std(0), 1]
+
+    found = pcfast.mmd2_and_grad(X * unit, Y * unit, length_scale="std", weights_x=weights)
+    pooled = lengths(np.vstack([X[weights > 0], Y]))
+    expected = pcfast.mmd2_and_grad(X, Y, length_scale=pooled, weights_x=weights)
+    assert found[0] == pytest.approx(expected[0], abs=1e-12)
+    np.testing.assert_allclose(found[1][:, :-1] * unit, expected[1][:, :-1], atol=1e-12)
+    assert pcfast.hsic(X * unit, Y, length_scale_x="std", length_scale_y="std") == pytest.approx(
+        pcfast.hsic(X / lengths(X), Y / lengths(Y)), abs=1e-12
+    )
+    assert pcfast.ReferenceSample(Y, length_scale="std").mmd2(X) == pytest.approx(
+        pcfast.ReferenceSample(Y, length_scale=lengths(Y)).mmd2(X), abs=1e-12
+    )
+
+
 @given(samples(), st.booleans(), st.booleans(), st.booleans())
 def test_gradients_match_finite_differences(pair, unbiased, normalize, extras):
     rng, (n, d) = np.random.default_rng(0), pair[0].shape
@@ -104,6 +125,9 @@ def test_thread_count_changes_no_bit(n, m, d):
             pcfast.Nystroem(n_components=70, n_threads=n_threads).fit_transform(X),
             *pcfast.mmd_test(X[:300], Y[:300], n_permutations=50, n_threads=n_threads),
             *pcfast.hsic_test(X[:300], X[:300] ** 2, n_permutations=50, n_threads=n_threads),
+            *pcfast.hsic_test(X[:, 0], X[:, 1], n_permutations=50, n_threads=n_threads),
+            *pcfast.ReferenceSample(Y, n_threads=n_threads).test(X[:40], n_permutations=50),
+            pcfast.hsic_matrix([X, X**2, *X.T[:3]], n_threads=n_threads),
         ]
 
     expected = everything(1)

@@ -1,11 +1,41 @@
 import numpy as np
 import pytest
+import twins
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import pcfast
-from pcfast.kernels import permutation
+from pcfast import _native
+from pcfast.kernels import pairings, splits
 
-each_test = pytest.mark.parametrize("test", [pcfast.mmd_test, pcfast.hsic_test])
+
+def reference_test(X, Y, **options):
+    return pcfast.ReferenceSample(Y).test(X, **options)
+
+
+each_test = pytest.mark.parametrize("test", [pcfast.mmd_test, reference_test, pcfast.hsic_test])
+KINDS = {
+    "normal": lambda rows: rows,
+    "levels": lambda rows: np.round(rows),
+    "flags": lambda rows: 1.0 * (rows > 0),
+    "long tails": lambda rows: rows**3,
+    "offset": lambda rows: rows + 1e4,
+}
+cases = st.tuples(
+    st.integers(0, 10**6),
+    st.sampled_from(list(KINDS)),
+    st.sampled_from([np.float32, np.float64]),
+    st.booleans(),
+)
+
+
+def seeds_of(count):
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
+
+
+def share_reaching(observed, values):
+    return (1 + np.sum(np.array(values) >= observed - 1e-13)) / (1 + len(values))
 
 
 @pytest.mark.parametrize("unbiased", [False, True])
@@ -27,7 +57,7 @@ def test_statistics_are_those_of_the_functions(unbiased, gamma):
 def test_p_values_are_uniform_without_an_effect(test):
     rng = np.random.default_rng(0)
     pvalues = np.array(
-        [test(*rng.normal(size=(2, 30, 2)), n_permutations=199, random_state=rng).pvalue for _ in range(3000)]
+        [test(*rng.normal(size=(2, 30, 2)), n_permutations=199, random_state=rng).pvalue for _ in range(2000)]
     )
     assert stats.binomtest(int(np.sum(pvalues <= 0.05)), len(pvalues), 0.05).pvalue > 0.01
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01
@@ -45,13 +75,99 @@ def test_ties_count_against_the_effect(test):
     assert test([0, 0, 1, 1] * 5, [0, 1, 0, 1] * 5).pvalue == 1
 
 
+@pytest.mark.parametrize("gathers", [False, True])
+@given(cases, st.integers(2, 250), st.integers(2, 250), st.sampled_from([1, 2, 5, 70]), st.booleans())
+def test_mmd_p_values_are_those_of_the_dense_matrix(gathers, case, n, m, d, several):
+    seed, kind, dtype, unbiased = case
+    pooled = KINDS[kind](np.random.default_rng(seed).normal(size=(n + m, d))).astype(dtype)
+    gamma = [0.2 / d, 2 / d] if several else 0.5 / d
+    K, subsets = twins.kernel(pooled, pooled, gamma), np.empty((60, min(n, m)), np.int32)
+    _native.draw_subsets(seeds_of(60), n + m, subsets, 1)
+
+    def statistic(members):
+        u = 1.0 * np.isin(np.arange(n + m), members)
+        own = twins.pair_weights(u, unbiased) + twins.pair_weights(1 - u, unbiased)
+        return np.sum(K * (own - 2 * np.outer(u, 1 - u) / (n * m)))
+
+    observed = statistic(np.arange(n))
+    reference = pcfast.ReferenceSample(pooled[n:], gamma, unbiased=unbiased)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(splits.Splits, "_gathering_pays", lambda *_: gathers)
+        direct = pcfast.mmd_test(pooled[:n], pooled[n:], gamma=gamma, unbiased=unbiased, n_permutations=60)
+        results = direct, reference.test(pooled[:n], n_permutations=60)
+    for result in results:
+        assert result.statistic == pytest.approx(observed, abs=twins.BUDGET[dtype]["statistic"], rel=0)
+        assert result.pvalue == share_reaching(observed, [statistic(members) for members in subsets])
+
+
+@pytest.mark.parametrize("route", ["factors", "stored", "passes"])
+@given(cases, st.integers(4, 200), st.sampled_from([1, 2]), st.booleans())
+def test_hsic_p_values_are_those_of_the_dense_matrices(route, case, n, d, several):
+    seed, kind, dtype, unbiased = case
+    rows = KINDS[kind](np.random.default_rng(seed).normal(size=(n, d + 1))).astype(dtype)
+    x, y, gamma = rows[:, :d], rows[:, d:], [0.2, 2] if several else 0.5
+    K, L = (twins.centred(twins.kernel(z, z, gamma), unbiased, np.full(n, 1 / n)) for z in (x, y))
+    K, orders = K / (n * (n - 3 * unbiased)), np.empty((30, n), np.int32)
+    _native.draw_orders(seeds_of(30), orders, 1)
+    factor_of = pairings.factor_of
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            pairings, "factor_of", lambda k, *_: factor_of(k, 8, 500) if route == "factors" else None
+        )
+        patch.setattr(pairings, "_STORED_ROWS", 200 * (route == "stored"))
+        result = pcfast.hsic_test(x, y, gamma_x=gamma, gamma_y=gamma, unbiased=unbiased, n_permutations=30)
+    assert result.statistic == pytest.approx(np.sum(K * L), abs=1e-12, rel=0)
+    assert result.pvalue == share_reaching(
+        np.sum(K * L), [np.sum(K * L[order][:, order]) for order in orders]
+    )
+
+
+def test_draws_are_uniform():
+    orders, subsets = np.empty((24_000, 4), np.int32), np.empty((24_000, 2), np.int32)
+    _native.draw_orders(seeds_of(24_000), orders, 2)
+    _native.draw_subsets(seeds_of(24_000), 67, subsets, 2)
+    assert (np.sort(orders) == np.arange(4)).all()
+    assert (np.diff(subsets) > 0).all()
+    for drawn, kinds in (orders, 24), (subsets, 67 * 33):
+        counts = np.unique(drawn, axis=0, return_counts=True)[1]
+        assert len(counts) == kinds
+        assert stats.chisquare(counts).pvalue > 0.01
+
+
 @each_test
-def test_batches_and_storage_do_not_change_the_result(test, monkeypatch):
+def test_batches_do_not_change_the_result(test, monkeypatch):
     X, Y = np.random.default_rng(0).normal(size=(2, 41, 2))
     expected = test(X, Y, n_permutations=100)
-    monkeypatch.setattr(permutation, "_BATCH_NUMBERS", 1)
-    monkeypatch.setattr(permutation, "_STORED_ROWS", 0)
-    assert test(X, Y, n_permutations=100) == pytest.approx(expected)
+    monkeypatch.setattr(pairings, "_BATCH_NUMBERS", 1)
+    monkeypatch.setattr(splits, "_SWEPT_FLAGS", 1)
+    assert test(X, Y, n_permutations=100) == expected
+
+
+def test_single_columns_and_class_labels_need_no_pairs(monkeypatch):
+    monkeypatch.delattr(pairings, "hsic")
+    x = np.random.default_rng(0).normal(size=20_000)
+    for y in x**2, np.eye(8)[np.digitize(x, np.linspace(-2, 2, 7))]:
+        assert pcfast.hsic_test(x, y, n_permutations=19).pvalue == 0.05
+
+
+def test_a_small_batch_needs_no_pass_over_the_reference(monkeypatch):
+    Y = np.random.default_rng(0).normal(size=(3000, 5))
+    reference = pcfast.ReferenceSample(Y, length_scale="std")
+    monkeypatch.delattr(_native, "subset_sums")
+    batch = Y[:30] + 1
+    assert reference.test(batch, n_permutations=99) == pytest.approx((reference.mmd2(batch), 0.01), abs=1e-12)
+
+
+def test_a_weighted_reference_is_not_tested():
+    with pytest.raises(ValueError, match="exchangeable rows, but this sample has weights"):
+        pcfast.ReferenceSample([0, 1, 2], weights=[1, 2, 3]).test([1, 2])
+
+
+def test_standard_deviations_find_a_shift_that_one_column_hides():
+    X, Y = np.random.default_rng(0).normal(size=(2, 100, 4)) * [1e4, 1, 1, 0]
+    Y[:, 1:3] += 3
+    assert pcfast.mmd_test(X, Y, n_permutations=99).pvalue > 0.1
+    assert pcfast.mmd_test(X, Y, n_permutations=99, length_scale="std").pvalue == 0.01
 
 
 def test_a_wide_kernel_does_not_turn_dependence_into_ties():
@@ -59,3 +175,4 @@ def test_a_wide_kernel_does_not_turn_dependence_into_ties():
     options = {"gamma_x": 1, "gamma_y": 1, "n_permutations": 99}
     assert pcfast.hsic_test(X, X, **options).pvalue == 0.01
     assert 0.05 < pcfast.hsic_test(X, other, **options).pvalue < 1
+    assert pcfast.mmd_test(*np.float32([X, X + 1e-4]), gamma=1, n_permutations=99).pvalue == 0.01

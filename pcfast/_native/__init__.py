@@ -9,13 +9,16 @@ Arrays must be C-ordered, non-empty and of the stated shapes: the public functio
 """
 
 from .chart import ChartStep
+from .factors import MOST_RANK, factor_moments, factorise, shuffled_squares
 from .products import crossprod, kernel_features, matmul
 from .runtime import HAS_OPENMP, SIMD_TARGET, SIMD_TARGETS, default_threads, prefer_pairs, run_fma_loop
 from .samples import Frame, NotFiniteError, Panels, Sample, Spread
-from .sweeps import Pulls, hsic_moments, hsic_pull, kernel_apply, kernel_store, kernel_sum, permuted_dots
+from .shuffles import draw_orders, draw_subsets, gathered_sums, member_sums, permuted_dots, subset_sums
+from .sweeps import Pulls, hsic_moments, hsic_pull, kernel_apply, kernel_store, kernel_sum, list_moments
 
 __all__ = [
     "HAS_OPENMP",
+    "MOST_RANK",
     "SIMD_TARGET",
     "SIMD_TARGETS",
     "ChartStep",
@@ -27,14 +30,23 @@ __all__ = [
     "Spread",
     "crossprod",
     "default_threads",
+    "draw_orders",
+    "draw_subsets",
+    "factor_moments",
+    "factorise",
+    "gathered_sums",
     "hsic_moments",
     "hsic_pull",
     "kernel_apply",
     "kernel_features",
     "kernel_store",
     "kernel_sum",
+    "list_moments",
     "matmul",
+    "member_sums",
     "permuted_dots",
     "prefer_pairs",
     "run_fma_loop",
+    "shuffled_squares",
+    "subset_sums",
 ]

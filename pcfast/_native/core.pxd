@@ -1,7 +1,10 @@
+from libc.stdint cimport int8_t, int32_t, uint8_t
+
+
 # The C core's interface; csrc/pcfast.h explains each field.
 cdef extern from "pcfast.h" nogil:
     ctypedef Py_ssize_t pc_int
-    enum: PC_TOTALS
+    enum: PC_TOTALS, PC_BLOCK, PC_FACTOR_STEP, PC_MOST_RANK
 
     ctypedef struct pc_sample:
         void* panels
@@ -49,6 +52,45 @@ cdef extern from "pcfast.h" nogil:
         double factor
         const void* offsets[2]
         double mix[2]
+        const void* extra
+
+    ctypedef struct pc_sample_list:
+        const pc_sample* samples
+        pc_int count, held
+        int among_held
+
+    ctypedef struct pc_subsets:
+        int8_t* flags
+        uint8_t* lists
+        uint8_t* sizes
+        pc_int count, blocks
+        double unit
+
+    ctypedef struct pc_gathering:
+        pc_packing rows
+        pc_sample sample
+        const int32_t* members
+        double* sums
+        pc_int size, tile
+
+    ctypedef struct pc_factoring:
+        const void* rows
+        const double* rates
+        pc_int n, d, most_rank
+        double tolerance
+        pc_int* ranks
+        const void* other
+        pc_int columns
+        double* squares
+        double* own_squares
+        double* diagonals
+
+    ctypedef struct pc_factor_shuffles:
+        const void* fixed
+        const void* moved
+        const int32_t* orders
+        double* squares
+        pc_int n, rank, columns
 
     ctypedef struct pc_product:
         pc_packing rows
@@ -77,6 +119,7 @@ cdef extern from "pcfast.h" nogil:
         int can_pair
         pc_task column_sums, radii, pack, unpack
         pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull
+        pc_task list_moments, subset_sweep, subset_alone, factor, shuffled_factors
         pc_task product, cross_product, chart_forward, chart_backward, fma_loop
 
     void* pc_gemm[2]

@@ -7,6 +7,7 @@ cdef class Memory:
     cdef pc_int stride, count
     cdef bint reusable
     cdef object view(self, dtype)
+    cdef object borrow(self, dtype)
 
 
 cdef inline pc_int ceil_div(pc_int n, pc_int step) noexcept nogil:

@@ -103,6 +103,10 @@ cdef class Memory:
     cdef object view(self, dtype):
         """The blocks as the rows of an array, which may outlive this object."""
         self.reusable = False
+        return self.borrow(dtype)
+
+    cdef object borrow(self, dtype):
+        """The same array, for use only while this object lives."""
         cdef pc_int start = self.at - <char*>address(self.owner)
         return self.owner[start:start + self.count * self.stride].view(dtype).reshape(self.count, -1)
 

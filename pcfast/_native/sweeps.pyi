@@ -30,6 +30,6 @@ def hsic_pull(
     n_threads: int,
     split: int = 0,
 ) -> tuple[float, Pulls]: ...
-def permuted_dots(
-    fixed: NDArray[Any], moved: NDArray[Any], orders: NDArray[Any], n_threads: int
-) -> NDArray[Any]: ...
+def list_moments(
+    samples: list[Sample], held: int, among_held: bool, n_threads: int
+) -> tuple[NDArray[Any], NDArray[Any]]: ...

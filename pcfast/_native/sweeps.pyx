@@ -1,10 +1,9 @@
 """Passes over all pairs of rows, cut into waves of tasks that write to different places."""
 
-from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_sweep, pc_task
-from .runtime cimport Memory, address, allocate, ceil_div, kernels_for, round_up, run
+from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_sample, pc_sample_list, pc_sweep, pc_task
+from .runtime cimport Memory, address, allocate, ceil_div, round_up, run
 from .samples cimport Panels, Sample, padded_vector, unpack
 
 import numpy as np
@@ -24,8 +23,9 @@ cdef double SMALL_SWEEP = 5e7
 cdef object empty = np.empty
 
 
-cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False) noexcept:
-    """Blocks and tiles for the pairs of a and b, or of a with itself. They depend on the sizes alone."""
+cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False, pc_int block=0) noexcept:
+    """Blocks and tiles for the pairs of a and b, or of a with itself. They depend on the sizes alone,
+    unless the task needs both to be of one `block` size."""
     cdef pc_sweep job
     memset(&job, 0, sizeof(job))
     job.symmetric, job.factor = b is None, 1
@@ -42,6 +42,8 @@ cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False)
                 break
     cdef pc_int in_l1 = max(48 if job.symmetric else 96, a.kernels.width)  # with its mirror image, if any
     job.tile = job.edge if in_registers or wide else min(job.edge, in_l1)
+    if block:
+        job.edge = job.tile = block
     job.steps = ceil_div(job.b.n, job.edge)
     job.slots = job.steps // 2 + 1 if job.symmetric else ceil_div(job.a.n, job.edge)
     job.lanes, job.depth, job.span = min(job.steps, ceil_div(WAVE_TASKS, job.slots)), 1, 1
@@ -69,7 +71,8 @@ cdef void size_tasks(pc_sweep* job, double block_cost) noexcept:
 
 
 cdef tuple sweep(
-    const pc_kernels* kernels, pc_task task, pc_sweep* job, Memory out, double cost, int n_threads
+    const pc_kernels* kernels, pc_task task, pc_sweep* job, Memory out, double cost, int n_threads,
+    Memory scratch=None
 ):
     """Run the job, at `cost` a pair, and return its three totals."""
     if out is not None:
@@ -79,7 +82,8 @@ cdef tuple sweep(
     cdef pc_int tasks = job.lanes * ceil_div(job.slots, job.span), index, k
     cdef pc_int waves = ceil_div(job.steps, job.lanes * job.depth)
     cdef Memory totals = allocate(8 * PC_TOTALS, tasks, True)
-    cdef Memory scratch = allocate(3 * job.tile * job.tile * kernels.itemsize, n_threads)
+    if scratch is None:
+        scratch = allocate(3 * job.tile * job.tile * kernels.itemsize, n_threads)
     cdef double[3] total = [0, 0, 0]
     job.totals = <double*>totals.at
     run(kernels, task, job, waves, tasks, cost * job.depth * job.span, n_threads, scratch)
@@ -183,7 +187,7 @@ def hsic_moments(Sample x, Sample y, offsets, int n_threads, bint keep=False, pc
         open_cache(last, &job)
     totals = sweep(x.kernels, x.kernels.hsic_moments, &job, lanes, cost, n_threads)
     x.c.cache_filled, last.c.cache_filled = x.cache is not None, last.cache is not None
-    return totals, lanes.view(np.float64)[:, :2 * padded].sum(0).reshape(2, padded)[:, :x.c.n]
+    return totals, lanes.borrow(np.float64)[:, :2 * padded].sum(0).reshape(2, padded)[:, :x.c.n]
 
 
 def hsic_pull(Sample x, Sample y, offsets, double k_share, double l_share, int n_threads, pc_int split=0):
@@ -201,38 +205,27 @@ def hsic_pull(Sample x, Sample y, offsets, double k_share, double l_share, int n
     return sweep(x.kernels, x.kernels.hsic_pull, &job, pulls.lanes, cost, n_threads)[0], pulls
 
 
-cdef struct Shuffles:
-    const double* fixed
-    const double* moved
-    const int32_t* orders
-    double* dots
-    pc_int n
+def list_moments(list samples, pc_int held, bint among_held, int n_threads):
+    """As `hsic_moments`, for unweighted samples of the same rows: each one's dot products with the first
+    `held` and, in the last column, with itself, and each one's row sums.
 
-
-cdef void permuted_dot(const void* job, pc_int _wave, pc_int index, void* _scratch) noexcept nogil:
-    cdef const Shuffles* s = <const Shuffles*>job
-    cdef const int32_t* order = s.orders + index * s.n
-    cdef const double* fixed
-    cdef const double* moved
-    cdef double[4] sums = [0, 0, 0, 0]
-    cdef pc_int i, j, k
-    for i in range(s.n):
-        fixed, moved = s.fixed + i * s.n, s.moved + order[i] * s.n
-        for j in range(i // 4):
-            for k in range(4):
-                sums[k] += fixed[4 * j + k] * moved[order[4 * j + k]]
-        for j in range(i - i % 4, i):
-            sums[0] += fixed[j] * moved[order[j]]
-        sums[1] += 0.5 * fixed[i] * moved[order[i]]
-    s.dots[index] = 2 * (sums[0] + sums[1] + sums[2] + sums[3])
-
-
-def permuted_dots(fixed, moved, orders, int n_threads):
-    """<fixed, moved[order][:, order]> for each int32 row of `orders`, of two symmetric float64 matrices."""
-    dots = empty(len(orders))
-    cdef Shuffles job = Shuffles(
-        <double*>address(fixed), <double*>address(moved), <int32_t*>address(orders), <double*>address(dots),
-        len(fixed),
-    )
-    run(kernels_for(8, 0), permuted_dot, &job, 1, len(orders), 8.0 * job.n * job.n, n_threads)
-    return dots
+    The products among the first `held` are computed only with `among_held`, and only below the diagonal.
+    """
+    cdef Sample first = samples[0], sample
+    cdef pc_int count = len(samples), padded = round_up(first.c.n, first.kernels.width), k, features = 0
+    cdef Memory copies = allocate(count * sizeof(pc_sample))
+    cdef double cost = count * held
+    for k in range(count):
+        sample = samples[k]
+        (<pc_sample*>copies.at)[k] = sample.c
+        features, cost = max(features, sample.c.d), cost + pair_cost(sample)
+    cdef pc_sample_list listed = pc_sample_list(<pc_sample*>copies.at, count, held, among_held)
+    cdef pc_sweep job = plan(first, None, features)
+    cdef pc_int size = count * (padded + job.steps * (held + 1))
+    cdef Memory lanes = lanes_for(&job, 8 * size)
+    cdef Memory scratch = allocate((3 + held) * job.tile * job.tile * first.kernels.itemsize, n_threads)
+    job.extra = &listed
+    sweep(first.kernels, first.kernels.list_moments, &job, lanes, cost, n_threads, scratch)
+    sums = lanes.borrow(np.float64)[:, :size].sum(0)
+    dots = sums[count * padded:].reshape(job.steps, count, held + 1).sum(0)
+    return dots, sums[:count * padded].reshape(count, padded)[:, :first.c.n]

@@ -18,7 +18,7 @@ class Centring:
 
     def __init__(self, n_rows: int, unbiased: bool, weights: Array | None = None) -> None:
         if unbiased and n_rows < 4:
-            raise ValueError(f"unbiased=True needs at least 4 rows, but X and Y have {n_rows}.")
+            raise ValueError(f"unbiased=True needs at least 4 rows, but the samples have {n_rows}.")
         if unbiased and weights is not None:
             raise ValueError("weights cannot be combined with unbiased=True in HSIC.")
         self.n_rows, self.unbiased, self.weights = n_rows, unbiased, weights
@@ -49,3 +49,17 @@ class Centring:
         """HSIC of two matrices, each as (margins, diagonal), given their weighted `dot` off the diagonal."""
         centring = 2 * self._weighted_sum(self._row_sums(*first) * self.offsets(*second))
         return (dot + self.on_diagonal(first[1] * second[1]) - centring) / self.pairs
+
+    def products(self, dots: Array, own: Array, margins: Array, diagonal: float) -> tuple[Array, Array]:
+        """`product` of each of many unweighted matrices with each of the first few, and with itself."""
+        sums, few = self._row_sums(margins, diagonal), dots.shape[1]
+        offsets = np.array([self.offsets(each, diagonal) for each in margins])
+        on_diagonal = self.on_diagonal(diagonal * diagonal)
+        joint = dots + on_diagonal - 2 * np.einsum("ik,jk->ij", sums, offsets[:few])
+        return joint / self.pairs, (own + on_diagonal - 2 * (sums * offsets).sum(1)) / self.pairs
+
+    def of_centred(self, dot: Array, diagonal_dot: Array, traces: Any) -> Array:
+        """Unbiased HSIC of matrices whose rows sum to 0, from their dot product, that of their diagonals, and
+        the product of their traces."""
+        n = self.n_rows
+        return (dot - diagonal_dot * (n / (n - 2)) + traces / ((n - 1) * (n - 2))) / self.pairs

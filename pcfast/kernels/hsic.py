@@ -44,7 +44,7 @@ def hsic(
     normalize : divide by sqrt(hsic(X, X) hsic(Y, Y)), which gives CKA. It is 0 if either is constant.
     unbiased : the U-statistic, which needs 4 rows and can be negative. With `normalize`, debiased CKA.
     weights : one weight a row, on any scale. Only for the biased form.
-    length_scale_x, length_scale_y : one length a column, by which it is divided before gamma applies.
+    length_scale_x, length_scale_y : as `length_scale` in `mmd2`. "std" is applied to that argument's rows.
     n_threads : all cores by default. The result does not depend on it.
     """
     options = gamma_x, gamma_y, normalize, unbiased, weights, length_scale_x, length_scale_y, n_threads
@@ -109,6 +109,12 @@ def hsic_terms(
     ]
 
 
+def lost_digits(variance: Any, mean_square: Any, itemsize: int) -> Any:
+    """Whether a kernel's entries vary too little for the normalised form, in one pass of this precision."""
+    least = _LEAST_SQUARE_IN_SINGLE if itemsize == 4 else 0.0
+    return (variance < _LEAST_VARIANCE[itemsize] * mean_square) | (variance <= least)
+
+
 class KernelPair:
     """The two kernel matrices, never stored whole, and the passes over them."""
 
@@ -171,11 +177,8 @@ class KernelPair:
     def normalized(self, gradients: tuple[int, ...]) -> tuple[float, list[Array] | None]:
         self.pulls_follow = bool(gradients)
         (joint, *variances), offsets, squares = self.moments()
-        tolerance = _LEAST_VARIANCE[self.itemsize]
-        cancelled = any(
-            variance < tolerance * square for variance, square in zip(variances, squares, strict=True)
-        )
-        if self.itemsize == 4 and (cancelled or min(variances) < _LEAST_SQUARE_IN_SINGLE):
+        cancelled = any(lost_digits(*each, self.itemsize) for each in zip(variances, squares, strict=True))
+        if self.itemsize == 4 and cancelled:
             self.pack(8, self.centring.weights)
             return self.normalized(gradients)
         if cancelled:

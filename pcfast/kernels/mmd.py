@@ -8,9 +8,11 @@ import numpy as np
 
 from .. import _native
 from .._threads import resolve_threads
-from .._validation import Array, as_rows, check_flag, labels_of, match_labels, positions_of
+from .._validation import Array, Seed, as_rows, check_flag, labels_of, match_labels, positions_of
 from .bandwidth import Gamma
-from .inputs import Kernel, as_length_scale, as_weights, like_input, same_columns
+from .inputs import Kernel, as_length_scale, as_weights, count_pairs, like_input, same_columns
+from .permutation import PermutationResult, judge_splits
+from .splits import row_sums
 
 
 def mmd2(
@@ -33,7 +35,8 @@ def mmd2(
         rows), or several numbers, for the sum of their kernels.
     unbiased : leave out each row's pair with itself. The result can then be negative.
     weights_x, weights_y : one weight a row, on any scale. The rules count every row whose weight is not 0.
-    length_scale : one length a column, by which it is divided before gamma applies.
+    length_scale : one length a column, by which it is divided before gamma applies, or "std" for the pooled
+        rows' standard deviations. A constant column then keeps its unit.
     n_threads : all cores by default. The result does not depend on it.
     """
     return mmd_terms(X, Y, gamma, unbiased, weights_x, weights_y, length_scale, n_threads)[0]
@@ -104,21 +107,6 @@ def mmd_terms(
     return (value if unbiased else max(value, 0.0)), found
 
 
-def count_pairs(name: str, n_rows: int, weights: Array | None, unbiased: bool) -> tuple[float, float]:
-    """The weight of all pairs that a sample's own term averages, and of those that repeat a row."""
-    selves = n_rows if weights is None else float((weights * weights).sum())
-    if not unbiased:
-        return n_rows * n_rows, selves
-    if weights is None:
-        distinct = n_rows * (n_rows - 1.0)
-    else:
-        distinct = 2 * float((weights[1:] * weights[:-1].cumsum()).sum())  # no cancellation
-    if distinct == 0:
-        weighted = "" if weights is None else " of weight above 0"
-        raise ValueError(f"unbiased=True needs at least 2 rows{weighted} in {name}.")
-    return distinct, 0.0
-
-
 def _or_ones(weights: Array | None, rows: Array) -> Array:
     return np.ones(len(rows)) if weights is None else weights
 
@@ -126,9 +114,11 @@ def _or_ones(weights: Array | None, rows: Array) -> Array:
 class ReferenceSample:
     """A sample that many others are compared with. Its own term of MMD² is computed once.
 
-    The options are those of `mmd2`, but a rule for `gamma` is applied to Y alone, so that all comparisons
-    use one kernel. The attribute `gamma` holds the result. Y is copied.
+    The options are those of `mmd2`, but a rule for `gamma` or `length_scale` is applied to Y alone, so that
+    all comparisons use one kernel. The attribute `gamma` holds the result. Y is copied.
     """
+
+    _row_sums: Array | None = None  # the first test computes them
 
     def __init__(
         self,
@@ -144,8 +134,9 @@ class ReferenceSample:
         self.unbiased, self.n_threads = check_flag("unbiased", unbiased), n_threads
         self._rows, self._columns = as_rows("Y", Y, finite=False).copy(), labels_of(Y, "columns")
         self._weights = as_weights("weights", weights, Y, "Y", len(self._rows))
-        self._scales = as_length_scale("length_scale", length_scale, Y, self._rows.shape[1])
-        kernel = Kernel("gamma", gamma, {"Y": self._rows}, threads, self._scales, (self._weights,))
+        scales = as_length_scale("length_scale", length_scale, Y, self._rows.shape[1])
+        kernel = Kernel("gamma", gamma, {"Y": self._rows}, threads, scales, (self._weights,))
+        self._scales = kernel.length_scale
         self.gamma = kernel.gammas if len(kernel.gammas) > 1 else kernel.gammas[0]
         pairs, selves = count_pairs("Y", len(self._rows), self._weights, self.unbiased)
         sample = kernel.frame().pack(kernel.samples[0], self._weights, threads)
@@ -166,6 +157,23 @@ class ReferenceSample:
         if columns is not None and self._columns is not None:
             gradient = gradient[:, positions_of(columns, self._columns)]
         return value, gradient
+
+    def test(
+        self, X: Any, *, n_permutations: int = 1000, random_state: Seed = 0, n_threads: int | None = None
+    ) -> PermutationResult:
+        """`mmd_test` of X against this sample, with this sample's kernel.
+
+        The first call keeps this sample's row sums. With those, a small batch needs no pass over its pairs.
+        """
+        if self._weights is not None:
+            raise ValueError("A permutation test needs exchangeable rows, but this sample has weights.")
+        threads = resolve_threads(self.n_threads if n_threads is None else n_threads)
+        x, y = same_columns(match_labels("X", X, "columns", self._columns, "Y"), self._rows)
+        kernel = Kernel("gamma", self.gamma, {"X": x, "Y": y}, threads, self._scales)
+        if self._row_sums is None:
+            alone = Kernel("gamma", self.gamma, {"Y": y}, threads, self._scales)
+            self._row_sums = row_sums(alone, alone.samples[0], threads)
+        return judge_splits(kernel, self.unbiased, n_permutations, random_state, threads, self._row_sums)
 
     def _compare(
         self, X: Any, weights: Any, n_threads: int | None, gradients: tuple[int, ...]
