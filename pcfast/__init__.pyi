@@ -4,8 +4,11 @@ from . import torch as torch
 from .alignment.chart import ChartMap as ChartMap
 from .alignment.objective import ChartObjective as ChartObjective
 from .combination.api import combine as combine
-from .combiner import PredictorCombiner as PredictorCombiner
 from .config import show_config as show_config
+from .estimators.combined import CombinedClassifier as CombinedClassifier
+from .estimators.combined import CombinedRegressor as CombinedRegressor
+from .estimators.combiner import PredictorCombiner as PredictorCombiner
+from .estimators.ranking import RankSVM as RankSVM
 from .kernels.bandwidth import resolve_gamma as resolve_gamma
 from .kernels.hsic import hsic as hsic
 from .kernels.hsic import hsic_and_grad as hsic_and_grad
@@ -20,8 +23,7 @@ from .kernels.nystroem import Nystroem as Nystroem
 from .kernels.permutation import hsic_test as hsic_test
 from .kernels.permutation import mmd_test as mmd_test
 from .metrics import kendall_score as kendall_score
-from .ranking import RankSVM as RankSVM
-from .references import ReferenceDomain as ReferenceDomain
+from .references.domain import ReferenceDomain as ReferenceDomain
 from .storage import load as load
 from .storage import save as save
 

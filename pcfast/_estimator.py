@@ -13,13 +13,18 @@ from ._validation import Array, as_floats, as_rows, labels_of, match_labels
 def rows_to_fit(X: Any) -> tuple[Array, dict[str, Any]]:
     """X as a clean matrix, and the fitted attributes that describe its columns."""
     rows = _as_table(X)
-    state: dict[str, Any] = {"n_features_in_": rows.shape[1]}
+    return rows, column_state(X, rows.shape[1])
+
+
+def column_state(X: Any, width: int) -> dict[str, Any]:
+    """The fitted attributes that describe X's columns."""
+    state: dict[str, Any] = {"n_features_in_": width}
     columns = labels_of(X, "columns")
     if columns is not None:
         named = all(isinstance(column, str) for column in columns)
         # scikit-learn reserves feature_names_in_ for text, but other labels must be matched too.
         state["feature_names_in_" if named else "column_labels_"] = np.asarray(columns, dtype=object)
-    return rows, state
+    return state
 
 
 def rows_like_fitted(estimator: Any, X: Any, *, finite: bool = True) -> Array:

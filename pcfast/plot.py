@@ -15,7 +15,7 @@ from ._extras import needs_extra
 from ._validation import Seed, as_generator, as_rows, as_vector, check_count, labels_of, match_labels
 from .alignment.chart import ChartMap
 from .combination.result import CombinationResult
-from .combiner import PredictorCombiner
+from .estimators.combiner import PredictorCombiner
 
 with needs_extra("plot"):
     from matplotlib import pyplot

@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pcfast import ChartMap, PredictorCombiner, ReferenceDomain, _progress, combine, kendall_score
@@ -30,7 +31,7 @@ QUICK = ChartMap(None, max_iter=2)
 
 
 def first_column(rows):
-    return rows[:, 0]
+    return check_array(rows)[:, 0]
 
 
 def domain(**options):
@@ -116,7 +117,7 @@ def test_pairs_classes_and_explicit_settings_reach_combine():
         ({}, {"y": None}, "labels as y="),
         ({}, {"y": Y[:9]}, "y has 9 rows, but X has 120"),
         ({}, {"scores": None}, "initial scores are missing"),
-        ({}, {"references": np.full(120, np.nan)}, "references contains NaN"),
+        ({}, {"references": np.full(120, np.inf)}, "references contains inf"),
         ({}, {"task": "sorting"}, "task must be"),
         ({"method": "best"}, {}, "method must be"),
         ({"domains": [OTHER]}, {}, "list of ReferenceDomain"),
@@ -227,8 +228,6 @@ def test_any_column_names_serve(columns):
     np.testing.assert_array_equal(found, model.fit_predict(X, Y, scores=SCORES))
 
 
-def test_errors_say_where_text_is_and_that_labels_are_missing():
-    with pytest.raises(ValueError, match=r"X must be numeric, but holds text: 'Oslo' in row 0 \(column 4\)"):
-        PredictorCombiner().fit(pd.DataFrame(X).assign(city="Oslo"), Y, scores=SCORES)
+def test_score_says_that_labels_are_missing():
     with pytest.raises(ValueError, match="y is None"):
         PredictorCombiner().fit(X, Y, scores=SCORES).score(X, None, scores=SCORES)

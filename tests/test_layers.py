@@ -12,10 +12,10 @@ LAYERS = [
     {"_inputs"},
     {"kernels"},
     {"_steps"},
-    {"metrics", "ranking", "_rank_solver"},
+    {"metrics"},
     {"alignment", "combination"},
-    {"_black_box", "references"},
-    {"combiner"},
+    {"references"},
+    {"estimators"},
     {"storage"},
     {"torch", "dask", "plot", "_blocks", "_block_statistics", "__main__"},
 ]

@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pcfast import RankSVM
-from pcfast._rank_solver import ListedPairs, RatedPairs
+from pcfast.estimators.rank_solver import ListedPairs, RatedPairs
 
 KERNELS = pytest.mark.parametrize("kernel", ["linear", "rbf"])
 

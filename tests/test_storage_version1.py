@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pcfast import PredictorCombiner, ReferenceDomain, load, save
-from pcfast._black_box import Absent
+from pcfast.references.black_box import Absent
 from pcfast.storage import version1
 
 DATA = Path(__file__).parent / "data"

@@ -54,6 +54,11 @@ class RowEncoder:
         numbers = Numbers.fit(np.arange(n_columns), rows, has_blanks)
         return cls(n_columns, names, numbers), numbers(rows, has_blanks)
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the output starts with X's own columns, with their blanks filled."""
+        return self.numbers is not None and len(self.numbers.columns) == self.n_columns
+
     def transform(self, X: Any) -> Array:
         """New rows encoded, each on its own. A table's columns must already be in the order of the fit."""
         rows = read_rows(X, self.names)
@@ -69,7 +74,7 @@ class RowEncoder:
         if scipy.sparse.issparse(rows):
             rows = read_rows(rows.toarray())
         if not isinstance(rows, Table):
-            if self.numbers is not None and len(self.numbers.columns) == self.n_columns:
+            if self.numbers is not None and self.is_numeric:
                 return self.numbers(rows, _has_blanks(rows))
             rows = Table(list(rows.T))
         blocks = [np.empty((rows.shape[0], 0))]

@@ -18,6 +18,9 @@ _RAREST_CATEGORY = 0.01  # as a share of the rows
 _MEDIAN_ROWS = 256
 _AXES_ROWS = 20_000
 _AXES_COLUMNS = 20_000
+
+# Saved models are read with these, so they never change.
+_HASHED_COLUMNS = 2**20
 _DAY = 86_400
 _PERIODS = np.array([365.2425 * _DAY, 7 * _DAY, _DAY])
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
@@ -161,7 +164,9 @@ class Text:
 def _vectoriser() -> Any:
     from sklearn.feature_extraction.text import HashingVectorizer
 
-    return HashingVectorizer(token_pattern=_WORD, binary=True, norm=None, alternate_sign=False)
+    return HashingVectorizer(
+        n_features=_HASHED_COLUMNS, token_pattern=_WORD, binary=True, norm=None, alternate_sign=False
+    )
 
 
 def _hashed(texts: Sequence[str]) -> scipy.sparse.csr_array:

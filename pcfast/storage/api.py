@@ -8,9 +8,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._black_box import check_black_box
-from ..combiner import PredictorCombiner
-from .black_boxes import attach_domains
+from .black_boxes import attach, require_users_own
 from .file import DAMAGE, VERSION, read_archive, split_entries, write_archive
 from .schema import MODELS
 from .values import ManifestWriter, read_manifest
@@ -29,6 +27,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"model must be one of pcfast's {kinds}, got {type(model).__name__}.")
     if isinstance(model, BaseEstimator):
         check_is_fitted(model)
+    require_users_own(model)
     writer = ManifestWriter()
     manifest = writer.write(model)
     try:
@@ -38,16 +37,23 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     write_archive(path, manifest, writer.arrays)
 
 
-def load(path: str | os.PathLike[str], domains: Any = None, *, predictor: Any = None) -> Any:
+def load(
+    path: str | os.PathLike[str],
+    domains: Any = None,
+    *,
+    predictor: Any = None,
+    references: Any = None,
+    features: Any = None,
+) -> Any:
     """Read what `save` wrote. A file that is damaged, foreign or newer raises ValueError.
 
     Parameters
     ----------
     path : the file.
-    domains : for a PredictorCombiner, its black boxes again: the list of ReferenceDomain objects, or a
+    domains : an estimator's black boxes again: the list of ReferenceDomain objects, or a
         dict from each domain's name or position to its predictors. Without them the results can be read,
         but `predict` raises.
-    predictor : its initial model again, if it had one.
+    predictor, references, features : the fitted models or callables that its constructor was given.
     """
     with open(path, "rb") as file:
         try:
@@ -60,13 +66,7 @@ def load(path: str | os.PathLike[str], domains: Any = None, *, predictor: Any = 
         raise ValueError(
             f"{path} has format version {version}, but this pcfast reads versions 1 to {VERSION}. {advice}"
         )
-    if (domains is not None or predictor is not None) and not isinstance(model, PredictorCombiner):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which takes no domains or predictor.")
-    if domains is not None:
-        attach_domains(model, domains)
-    if predictor is not None:
-        check_black_box("predictor", predictor)
-        model.predictor = model.predictor_ = predictor
+    attach(model, domains=domains, predictor=predictor, references=references, features=features)
     return model
 
 

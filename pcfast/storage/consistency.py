@@ -9,6 +9,7 @@ import numpy as np
 from .._steps import StepModel
 from .._steps.model import SOURCES
 from ..alignment.chart import ChartMap
+from ..estimators.domains import OWN
 from .rules import require
 
 
@@ -102,3 +103,18 @@ def predictor_combiner(model: Any) -> None:
             if isinstance(chart, ChartMap):
                 _agree(f"the width of a chart into {label!r}", len(chart.chart_.offset), width)
     _agree("the black boxes' width", sum(model.widths_.values()), model.result_.model.widths[1])
+
+
+def combined_model(model: Any) -> None:
+    predictor_combiner(model)
+    own = [name for domain, _, name in model.widths_ if domain == OWN]
+    _agree("the list of references", list(model.references_), own)
+
+
+def combined_classifier(model: Any) -> None:
+    combined_model(model)
+    columns = model.class_columns_.columns
+    _agree("the number of classes", len(columns), model.result_.model.widths[0])
+    known = sorted(columns[columns != -1].tolist())
+    _agree("the list of the predictor's columns", known, list(range(len(known))))
+    _agree("the predictor's width", max(model.predictor_width_, 2), len(known))

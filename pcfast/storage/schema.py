@@ -6,7 +6,6 @@ field needs a `default`, which is its value in older files.
 
 from __future__ import annotations
 
-from .._black_box import Absent
 from .._inputs.encoder import RowEncoder
 from .._inputs.parts import Categories, Dates, Numbers, SparseAxes, Text
 from .._steps import StepModel
@@ -18,11 +17,14 @@ from ..combination.diffusion import DiffusionModel
 from ..combination.joint_inputs import Scaling
 from ..combination.joint_space import JointModel
 from ..combination.result import CombinationModel, CombinationResult
-from ..combiner import PredictorCombiner
+from ..estimators.classes import ClassColumns
+from ..estimators.combined import CombinedClassifier, CombinedRegressor
+from ..estimators.combiner import PredictorCombiner
+from ..estimators.ranking import RankSVM
 from ..kernels.features import NystroemBasis
 from ..kernels.nystroem import Nystroem
-from ..ranking import RankSVM
-from ..references import ReferenceDomain
+from ..references.black_box import Absent
+from ..references.domain import ReferenceDomain
 from . import consistency
 from .records import UNSET, EstimatorKind, Field, Kind
 from .rules import (
@@ -46,7 +48,15 @@ from .rules import (
 )
 
 # What `save` takes.
-MODELS = (Nystroem, ChartMap, RankSVM, PredictorCombiner, CombinationResult)
+MODELS = (
+    Nystroem,
+    ChartMap,
+    RankSVM,
+    PredictorCombiner,
+    CombinedClassifier,
+    CombinedRegressor,
+    CombinationResult,
+)
 
 _INPUT_COLUMNS: dict[str, Rule | Field] = {
     "n_features_in": size("features"),
@@ -265,6 +275,21 @@ _COMBINATIONS = [
     ),
 ]
 
+_COMBINER: dict[str, Rule | Field] = _INPUT_COLUMNS | {
+    "n_features_in": Field(size("features"), default=UNSET),  # a list of texts has none
+    "result": instance(CombinationResult),
+    "charts": dict_of(dict_of(ANY)),
+    "domains": dict_of(instance(ReferenceDomain)),
+    "predictor": ANY,
+    "output_widths": Field(dict_of(COUNT), "widths_"),
+    "row_encoder": Field(optional(instance(RowEncoder)), default=None),
+}
+_COMBINED_MODEL = _COMBINER | {
+    "predictor_width": COUNT,
+    "references": dict_of(ANY),
+    "features": ANY,
+}
+
 _BLACK_BOXES = [
     Kind("black_box", Absent, {}),
     Kind(
@@ -277,17 +302,29 @@ _BLACK_BOXES = [
     EstimatorKind(
         "predictor_combiner",
         PredictorCombiner,
-        _INPUT_COLUMNS
+        _COMBINER
         | {
-            "result": instance(CombinationResult),
-            "charts": dict_of(dict_of(ANY)),
-            "domains": dict_of(instance(ReferenceDomain)),
-            "predictor": ANY,
-            "output_widths": Field(dict_of(COUNT), "widths_"),
+            "scores_class_pairs": Field(FLAG, default=False),
             "reference_columns": Field(optional(tuple_of(ANY)), "own_columns_"),
         },
         check=consistency.predictor_combiner,
     ),
+    Kind(
+        "class_columns",
+        ClassColumns,
+        {
+            "classes": array("classes", "O b1 i4 i8 u8 f8"),
+            "columns": array("classes", "i4 i8"),
+            "has_probabilities": FLAG,
+        },
+    ),
+    EstimatorKind(
+        "combined_classifier",
+        CombinedClassifier,
+        _COMBINED_MODEL | {"class_columns": instance(ClassColumns)},
+        check=consistency.combined_classifier,
+    ),
+    EstimatorKind("combined_regressor", CombinedRegressor, _COMBINED_MODEL, check=consistency.combined_model),
 ]
 
 KINDS = {kind.name: kind for kind in (*_KERNELS, *_CHARTS, *_ROWS, *_COMBINATIONS, *_BLACK_BOXES)}

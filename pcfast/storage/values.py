@@ -9,8 +9,9 @@ from typing import Any
 import joblib
 import numpy as np
 
-from .._black_box import MAPPING_METHODS, SCORING_METHODS, Absent, as_table
+from .._inputs.containers import as_table
 from .._validation import Array, as_floats, labels_of
+from ..references.black_box import MAPPING_METHODS, SCORING_METHODS, Absent
 from .schema import KINDS
 
 _KIND_OF_CLASS = {kind.holder: kind for kind in KINDS.values()}

@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, gen_batches
 
-from ._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
-from ._rank_solver import ListedPairs, RatedPairs, minimise_rank_loss
-from ._threads import blas_threads, resolve_threads
-from ._validation import (
+from .._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
+from .._threads import blas_threads, resolve_threads
+from .._validation import (
     Array,
     Seed,
     as_generator,
@@ -24,10 +23,11 @@ from ._validation import (
     labels_of,
     match_labels,
 )
-from .kernels.bandwidth import resolve_gamma
-from .kernels.features import NystroemBasis
-from .kernels.matrices import kernel_matmul
-from .metrics import kendall_score
+from ..kernels.bandwidth import resolve_gamma
+from ..kernels.features import NystroemBasis
+from ..kernels.matrices import kernel_matmul
+from ..metrics import kendall_score
+from .rank_solver import ListedPairs, RatedPairs, minimise_rank_loss
 
 MAX_COMPONENTS = 4096
 _WIDEST_COLUMN = 10

@@ -6,24 +6,39 @@ import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import joblib
 import numpy as np
 from sklearn.base import clone
 
-from ._black_box import MAPPING_METHODS, BlackBoxError, call_black_box, check_black_box
-from ._progress import progress
-from ._validation import Array, as_rows, check_choice, check_count, check_flag, labels_of
-from .alignment.chart import ChartMap
-from .alignment.settings import shared_columns
+from .._inputs.containers import take_rows
+from .._progress import progress
+from .._validation import Array, as_rows, check_choice, check_count, check_flag, labels_of
+from ..alignment.chart import ChartMap
+from ..alignment.settings import shared_columns
+from .black_box import (
+    BATCH_SIZE,
+    MAPPING_METHODS,
+    BlackBoxError,
+    call_black_box,
+    check_black_box,
+    check_width,
+    fitted_columns,
+)
 
-__all__ = ["BlackBoxError", "ReferenceDomain"]
-
-BATCH_SIZE = 1024
 _BLOCK_ELEMENTS = 1 << 22
 _KEY_ROWS = 64
 _BUILT_IN_CHARTS = ("identity", "moments", "learnt")
+
+
+class TargetRows(NamedTuple):
+    """The target's rows as a numeric `matrix` with the labels `columns`, and as they came."""
+
+    matrix: Array
+    columns: Any
+    raw: Any = None
+    is_encoded: bool = False  # whether the matrix has other columns than the raw rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,9 +139,15 @@ class ReferenceDomain:
         return charts
 
     def evaluate(
-        self, label: Hashable, charts: Mapping[Hashable, Any], rows: Array, columns: Any
+        self,
+        label: Hashable,
+        charts: Mapping[Hashable, Any],
+        rows: Array,
+        columns: Any,
+        raw: Any = None,
+        is_encoded: bool = False,
     ) -> dict[tuple[Hashable, Hashable], Array]:
-        """Each predictor's outputs on `rows` under each chart, by (chart, predictor).
+        """Each predictor's outputs on `rows` under each chart, by (chart, predictor). See `TargetRows`.
 
         Rows are mapped a block at a time, so all mapped rows are never held at once.
         """
@@ -138,9 +159,12 @@ class ReferenceDomain:
         with progress(f"Calling domain {label!r}", len(rows) * len(charts) * len(sizes)) as bar:
             for chart_name, chart in charts.items():
                 where = f"of domain {label!r}" + (f" (under chart {chart_name!r})" if len(charts) > 1 else "")
+                is_users = raw is not None and not isinstance(chart, ChartMap)
+                takes_raw = is_users and (is_encoded or fitted_columns(chart) is not None)
                 for start in range(0, len(rows), step):
+                    block = take_rows(raw if takes_raw else rows, slice(start, start + step))
                     title = f"Chart {chart_name!r} of domain {label!r}"
-                    mapped = self._map_rows(title, chart, rows[start : start + step], columns)
+                    mapped = self._map_rows(title, chart, block, columns)
                     for name, size in sizes.items():
                         title = f"Reference {name!r} {where}"
                         batches = outputs.setdefault((chart_name, name), [])
@@ -155,8 +179,10 @@ class ReferenceDomain:
                             bar.update(len(batch))
         return {key: np.vstack(outputs.pop(key)) for key in list(outputs)}
 
-    def _map_rows(self, title: str, chart: Any, rows: Array, columns: Any) -> Array:
-        mapped = call_black_box(title, chart, rows, columns, MAPPING_METHODS, labels_of(self.X, "columns"))
+    def _map_rows(self, title: str, chart: Any, rows: Any, columns: Any) -> Array:
+        mapped = call_black_box(
+            title, chart, rows, columns, MAPPING_METHODS, order=labels_of(self.X, "columns")
+        ).values
         if mapped.shape[1] != self._width():
             raise BlackBoxError(
                 f"{title} returned {mapped.shape[1]} column(s), but the domain's X has {self._width()}."
@@ -181,9 +207,9 @@ class ReferenceDomain:
         return (*np.shape(self.X), 1)[1]
 
     def _caller(self) -> Callable[..., Array]:
-        """`call_black_box`, through the cache if there is one."""
+        """A predictor's call, through the cache if there is one."""
         if self.cache is None:
-            return call_black_box
+            return partial(_cached_call, "")
         memory = self.cache if isinstance(self.cache, joblib.Memory) else joblib.Memory(self.cache, verbose=0)
         # Two domains may have the same names and be given the same rows, so the key holds the sample too.
         sample = joblib.hash(as_rows("X", self.X[:_KEY_ROWS]))
@@ -213,11 +239,5 @@ def is_unfitted_chart(chart: Any) -> bool:
     return isinstance(chart, ChartMap) and not hasattr(chart, "chart_")
 
 
-def check_width(title: str, outputs: Array, expected: int) -> None:
-    """Refuse a black box whose number of columns changes."""
-    if outputs.shape[1] != expected:
-        raise BlackBoxError(f"{title} returned {outputs.shape[1]} column(s), but {expected} before.")
-
-
 def _cached_call(sample: str, name: str, box: Any, rows: Array, columns: Any) -> Array:
-    return call_black_box(name, box, rows, columns)
+    return call_black_box(name, box, rows, columns).values

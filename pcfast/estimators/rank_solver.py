@@ -15,8 +15,8 @@ from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
-from ._validation import Array
-from .metrics import untied_pairs
+from .._validation import Array
+from ..metrics import untied_pairs
 
 _MAX_NEWTON_STEPS = 200
 _MAX_CG_STEPS = 200
