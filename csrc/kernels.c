@@ -13,6 +13,7 @@
 #include "subsets.h"
 #if PC_BITS == 64
 #include "factors.h"
+#include "grids.h"
 #endif
 
 const pc_kernels PC_TABLE = {
@@ -35,6 +36,8 @@ const pc_kernels PC_TABLE = {
 #if PC_BITS == 64
     .factor = factor_task,
     .shuffled_factors = shuffled_factors_task,
+    .grid_spread = grid_spread_task,
+    .grid_read = grid_read_task,
 #endif
     .product = product_task,
     .cross_product = cross_product_task,

@@ -151,6 +151,19 @@ typedef struct {
     int triangular, gram;
 } pc_chart;
 
+/* Rows of either precision, and a row-major grid whose node m along an axis lies at (first + m) * step. */
+typedef struct {
+    const void *rows;
+    const double *weights; /* or NULL */
+    pc_int n, d, itemsize, chunk;
+    pc_int window, nodes[3], size;
+    double first[3], step[3], per_step[3];
+    double rate[3]; /* log2 f = -rate * (a distance in steps)^2 */
+    double factor;
+    double *grid, *out;
+    int slopes; /* a row of `out` has the gradient after the sum */
+} pc_grid;
+
 typedef void (*pc_task)(const void *job, pc_int wave, pc_int index, void *scratch);
 
 typedef struct {
@@ -160,7 +173,7 @@ typedef struct {
     pc_task column_sums, radii, pack, unpack;
     pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull;
     pc_task list_moments, subset_sweep, subset_alone;
-    pc_task factor, shuffled_factors; /* only in float64 */
+    pc_task factor, shuffled_factors, grid_spread, grid_read; /* only in float64 */
     pc_task product, cross_product, chart_forward, chart_backward;
     pc_task fma_loop;
 } pc_kernels;

@@ -75,10 +75,10 @@ def test_ties_count_against_the_effect(test):
     assert test([0, 0, 1, 1] * 5, [0, 1, 0, 1] * 5).pvalue == 1
 
 
-@pytest.mark.parametrize("gathers", [False, True])
+@pytest.mark.parametrize("route", ["sweep", "gather", "grid"])
 @given(cases, st.integers(2, 250), st.integers(2, 250), st.sampled_from([1, 2, 5, 70]), st.booleans())
-def test_mmd_p_values_are_those_of_the_dense_matrix(gathers, case, n, m, d, several):
-    seed, kind, dtype, unbiased = case
+def test_mmd_p_values_are_those_of_the_dense_matrix(route, case, n, m, d, several):
+    (seed, kind, dtype, unbiased), d = case, min(d, 2) if route == "grid" else d
     pooled = KINDS[kind](np.random.default_rng(seed).normal(size=(n + m, d))).astype(dtype)
     gamma = [0.2 / d, 2 / d] if several else 0.5 / d
     K, subsets = twins.kernel(pooled, pooled, gamma), np.empty((60, min(n, m)), np.int32)
@@ -92,7 +92,7 @@ def test_mmd_p_values_are_those_of_the_dense_matrix(gathers, case, n, m, d, seve
     observed = statistic(np.arange(n))
     reference = pcfast.ReferenceSample(pooled[n:], gamma, unbiased=unbiased)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(splits.Splits, "_gathering_pays", lambda *_: gathers)
+        patch.setattr(splits.Splits, "_costs", lambda *_: {route: 0})
         direct = pcfast.mmd_test(pooled[:n], pooled[n:], gamma=gamma, unbiased=unbiased, n_permutations=60)
         results = direct, reference.test(pooled[:n], n_permutations=60)
     for result in results:
@@ -120,6 +120,17 @@ def test_hsic_p_values_are_those_of_the_dense_matrices(route, case, n, d, severa
     assert result.pvalue == share_reaching(
         np.sum(K * L), [np.sum(K * L[order][:, order]) for order in orders]
     )
+
+
+@pytest.mark.parametrize("n", [300, 60_000])
+def test_ties_among_many_flags_are_exact(n):
+    subsets, rng = np.empty((100, n), np.int32), np.random.default_rng(1)
+    _native.draw_subsets(seeds_of(100), 2 * n, subsets, 1)
+    gaps = [0, 1]
+    while gaps[0] not in gaps[1:]:  # MMD² rises with the gap between the two sides' counts
+        flags = 1.0 * (rng.random(2 * n) < 0.3)
+        gaps = np.abs(2 * flags[np.vstack([np.arange(n), subsets])].sum(1) - flags.sum())
+    assert pcfast.mmd_test(flags[:n], flags[n:], n_permutations=100).pvalue == np.mean(gaps >= gaps[0])
 
 
 def test_draws_are_uniform():

@@ -73,7 +73,7 @@ def test_ctrl_c_stops_calls_that_would_take_many_minutes(run_python):
     run_python("""
         import os, signal, threading, numpy as np, pcfast
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        X = np.random.default_rng(0).standard_normal((3_000_000, 3), np.float32)
+        X = np.random.default_rng(0).standard_normal((3_000_000, 4), np.float32)
         expected = pcfast.mmd2(X[:999], X[-999:])
         for call, rows, options in [
             (pcfast.mmd2_and_grad, X, {}),

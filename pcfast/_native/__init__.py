@@ -10,6 +10,7 @@ Arrays must be C-ordered, non-empty and of the stated shapes: the public functio
 
 from .chart import ChartStep
 from .factors import MOST_RANK, factor_moments, factorise, shuffled_squares
+from .grids import Grid
 from .products import crossprod, kernel_features, matmul
 from .runtime import HAS_OPENMP, SIMD_TARGET, SIMD_TARGETS, default_threads, prefer_pairs, run_fma_loop
 from .samples import Frame, NotFiniteError, Panels, Sample, Spread
@@ -23,6 +24,7 @@ __all__ = [
     "SIMD_TARGETS",
     "ChartStep",
     "Frame",
+    "Grid",
     "NotFiniteError",
     "Panels",
     "Pulls",

@@ -112,6 +112,20 @@ cdef extern from "pcfast.h" nogil:
         pc_int n, n_features, chunk
         int triangular, gram
 
+    ctypedef struct pc_grid:
+        const void* rows
+        const double* weights
+        pc_int n, d, itemsize, chunk, window, size
+        pc_int nodes[3]
+        double first[3]
+        double step[3]
+        double per_step[3]
+        double rate[3]
+        double factor
+        double* grid
+        double* out
+        int slopes
+
     ctypedef void (*pc_task)(const void* job, pc_int wave, pc_int index, void* scratch) noexcept nogil
 
     ctypedef struct pc_kernels:
@@ -119,7 +133,7 @@ cdef extern from "pcfast.h" nogil:
         int can_pair
         pc_task column_sums, radii, pack, unpack
         pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull
-        pc_task list_moments, subset_sweep, subset_alone, factor, shuffled_factors
+        pc_task list_moments, subset_sweep, subset_alone, factor, shuffled_factors, grid_spread, grid_read
         pc_task product, cross_product, chart_forward, chart_backward, fma_loop
 
     void* pc_gemm[2]

@@ -133,7 +133,7 @@ cdef void list_members(const void* job, pc_int _wave, pc_int index, void* _scrat
 
 def subset_sums(Sample sample, members, int n_threads):
     """The kernel's sum over the distinct pairs within each row of `members`, and for each row of
-    the sample, from one pass over all pairs. Entries are rounded to 22 or 50 bits, and then add up exactly."""
+    the sample, from one pass over all pairs. Entries are rounded to 22 or 50 bits, and add up exactly."""
     cdef pc_int count = len(members), blocks = ceil_div(sample.c.n, PC_BLOCK), size = sample.kernels.itemsize
     cdef Memory flags = allocate(blocks * count * PC_BLOCK), lists = allocate(blocks * count * PC_BLOCK)
     cdef Memory sizes = allocate(blocks * count)

@@ -13,6 +13,7 @@ from .._threads import resolve_threads
 from .._validation import Array, check_flag
 from .bandwidth import Gamma
 from .centring import Centring
+from .grid_statistics import hsic_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, like_input, same_rows
 
 # Centring keeps the variance of a kernel's entries. Below this share of their mean square, too few of
@@ -97,8 +98,8 @@ def hsic_terms(
     )
     value, found = 0.0, None
     if kernels[0].spread.max_square > 0 and kernels[1].spread.max_square > 0:
-        pair = KernelPair(kernels, centring, threads)
-        value, found = pair.normalized(gradients) if normalize else pair.plain(gradients)
+        arguments = kernels, centring, normalize, gradients, threads
+        value, found = hsic_on_grid(*arguments) or _hsic_by_pairs(*arguments)
     if found is None:
         found = [np.zeros_like(rows[side]) for side in gradients]
     if not unbiased:
@@ -107,6 +108,17 @@ def hsic_terms(
         like_input(kernels[side].unscaled(gradient), Y if side else X, rows[side])
         for side, gradient in zip(gradients, found, strict=True)
     ]
+
+
+def _hsic_by_pairs(
+    kernels: tuple[Kernel, Kernel],
+    centring: Centring,
+    normalize: bool,
+    gradients: tuple[int, ...],
+    threads: int,
+) -> tuple[float, list[Array] | None]:
+    pair = KernelPair(kernels, centring, threads)
+    return pair.normalized(gradients) if normalize else pair.plain(gradients)
 
 
 def lost_digits(variance: Any, mean_square: Any, itemsize: int) -> Any:

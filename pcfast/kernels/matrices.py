@@ -11,6 +11,8 @@ from .. import _native
 from .._threads import resolve_threads
 from .._validation import Array, as_rows, labels_of, match_labels, require_finite
 from .bandwidth import Gamma, resolve_gamma
+from .grid_statistics import matmul_on_grid
+from .grids import may_pay, pair_cost
 from .inputs import Kernel, same_columns
 
 _SLAB_NUMBERS = 1 << 20
@@ -50,6 +52,20 @@ def kernel_matmul(X: Any, Y: Any, V: Any, *, gamma: Gamma = "mean", n_threads: i
     values = as_rows("V", match_labels("V", V, "index", labels_of(Y, "index"), "Y"), finite=False)
     if len(values) != len(y):
         raise ValueError(f"V must have one row for each of the {len(y)} rows of Y, but has {len(values)}.")
+    dtype, out = np.result_type(x, y, values), None
+    bandwidths = len(gamma) if isinstance(gamma, list | tuple) else 1
+    by_pairs = len(x) * len(y) * (pair_cost(x.shape[1], dtype.itemsize, bandwidths) + values.shape[1])
+    if may_pay(x.shape[1], by_pairs / values.shape[1]):
+        gamma = Kernel("gamma", gamma, {"X": x, "Y": y}, threads).gammas
+        require_finite("V", values)
+        out = matmul_on_grid(x, y, values, gamma, by_pairs, threads)
+    if out is None:
+        out = _matmul_by_pairs(x, y, values, gamma, threads)
+    out = out.astype(dtype, copy=False)
+    return out[:, 0] if np.ndim(V) == 1 else out
+
+
+def _matmul_by_pairs(x: Array, y: Array, values: Array, gamma: Gamma, threads: int) -> Array:
     frame = _frame(gamma, {"X": x, "Y": y}, threads, values.itemsize, values.shape[1])
     out = np.empty((len(x), values.shape[1]), frame.dtype)
     for rows, a, columns, b in _blocks(frame, x, y, x.shape[1] + values.shape[1], threads):
@@ -59,8 +75,7 @@ def kernel_matmul(X: Any, Y: Any, V: Any, *, gamma: Gamma = "mean", n_threads: i
         _native.kernel_apply(a, b, packed_values, part, threads)
         if columns.start:
             out += part
-    out = out.astype(np.result_type(x, y, values), copy=False)
-    return out[:, 0] if np.ndim(V) == 1 else out
+    return out
 
 
 def _frame(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .. import _native
 from .._threads import resolve_threads
 from .._validation import Array, Seed, as_rows, check_flag, labels_of, match_labels, positions_of
 from .bandwidth import Gamma
+from .grid_statistics import mmd_on_grid, own_term_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, count_pairs, like_input, same_columns
 from .permutation import PermutationResult, judge_splits
 from .splits import row_sums
@@ -82,8 +84,25 @@ def mmd_terms(
     )
     scales = as_length_scale("length_scale", length_scale, X, x.shape[1])
     kernel = Kernel("gamma", gamma, {"X": x, "Y": y}, threads, scales, weights)
-    frame = kernel.frame()
-    if weights_x is not None or weights_y is not None:  # the kernels weigh both sides or neither
+    counts = [count_pairs("XY"[side], len(rows[side]), weights[side], unbiased) for side in (0, 1)]
+    arguments = kernel, weights, counts, gradients, known_y_term, threads
+    value, found = mmd_on_grid(*arguments) or _mmd_by_pairs(*arguments)
+    return value if unbiased else max(value, 0.0), [
+        like_input(kernel.unscaled(gradient), Y if side else X, rows[side])
+        for side, gradient in zip(gradients, found, strict=True)
+    ]
+
+
+def _mmd_by_pairs(
+    kernel: Kernel,
+    weights: Sequence[Array | None],
+    counts: Sequence[tuple[float, float]],
+    gradients: tuple[int, ...],
+    known_y_term: float | None,
+    threads: int,
+) -> tuple[float, list[Array]]:
+    frame, (x, y) = kernel.frame(), kernel.samples
+    if weights[0] is not None or weights[1] is not None:  # the kernels weigh both sides or neither
         weights = (_or_ones(weights[0], x), _or_ones(weights[1], y))
     a, b = [frame.pack(kernel.samples[side], weights[side], threads) for side in (0, 1)]
 
@@ -91,7 +110,7 @@ def mmd_terms(
     for side in (0, 1):
         own, other = (b, a) if side else (a, b)
         pulls = _native.Pulls(own, other) if side in gradients else None
-        pairs, selves = count_pairs("XY"[side], len(rows[side]), weights[side], unbiased)
+        pairs, selves = counts[side]
         if side == 0 or known_y_term is None:
             terms[side] = (
                 _native.kernel_sum(own, None, pulls, 1, threads) + selves * len(kernel.gammas)
@@ -99,12 +118,10 @@ def mmd_terms(
         if pulls is not None:
             total = _native.kernel_sum(own, other, pulls, -pairs / (len(x) * len(y)), threads)
             cross = total if cross is None else cross
-            gradient = kernel.unscaled(pulls.gradient(2 / pairs, threads))
-            found.append(like_input(gradient, Y if side else X, rows[side]))
+            found.append(pulls.gradient(2 / pairs, threads))
     if cross is None:
         cross = _native.kernel_sum(a, b, None, 1, threads)
-    value = terms[0] + terms[1] - 2 * cross / (len(x) * len(y))
-    return (value if unbiased else max(value, 0.0)), found
+    return terms[0] + terms[1] - 2 * cross / (len(x) * len(y)), found
 
 
 def _or_ones(weights: Array | None, rows: Array) -> Array:
@@ -139,10 +156,11 @@ class ReferenceSample:
         self._scales = kernel.length_scale
         self.gamma = kernel.gammas if len(kernel.gammas) > 1 else kernel.gammas[0]
         pairs, selves = count_pairs("Y", len(self._rows), self._weights, self.unbiased)
-        sample = kernel.frame().pack(kernel.samples[0], self._weights, threads)
-        self._term = (
-            _native.kernel_sum(sample, None, None, 1, threads) + selves * len(kernel.gammas)
-        ) / pairs
+        term = own_term_on_grid(kernel, self._weights, (pairs, selves), threads)
+        if term is None:
+            sample = kernel.frame().pack(kernel.samples[0], self._weights, threads)
+            term = (_native.kernel_sum(sample, None, None, 1, threads) + selves * len(kernel.gammas)) / pairs
+        self._term = term
 
     def mmd2(self, X: Any, *, weights: Any = None, n_threads: int | None = None) -> float:
         """MMD² between X, with optional `weights`, and this sample."""

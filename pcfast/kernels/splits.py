@@ -12,12 +12,13 @@ import numpy as np
 
 from .. import _native
 from .._validation import Array
+from .grids import Cover, even_cover, may_pay, pair_cost
 from .inputs import Kernel, count_pairs
 
 _SWEPT_FLAGS = 1 << 24  # rows × splits in one pass over the pairs
 _LISTED_MEMBERS = 1 << 22
 _ENTRY_ERROR, _STATISTIC_ERROR = 1e-5, 1e-6  # float32's budgets
-_EXP_COST = 10
+_EXP_COST, _FLAG_COST = 10, 200
 
 
 class Splits:
@@ -37,37 +38,67 @@ class Splits:
             [count_pairs("X", len(x), None, unbiased), count_pairs("Y", len(y), None, unbiased)]
         )
         n, bandwidths = len(self.pooled), len(kernel.gammas)
-        self.gathers = self._gathering_pays(count)
-        self.batch = max(32, _LISTED_MEMBERS // self.few if self.gathers else _SWEPT_FLAGS // n)
-        # A sweep's splits all see one rounded matrix, and a random split's weights average its errors out.
-        # Gathered sums meet row sums from another pass, so only the statistic's own budget holds for them.
-        swept = _ENTRY_ERROR * (1 / self.few + 1 / self.many)
-        self.doubt = bandwidths * (2 * _STATISTIC_ERROR * (n / self.many) ** 2 if self.gathers else swept)
+        self.grids: dict[int, tuple[Cover, Array]] = {}
+        costs = self._costs(count)
+        self.route = min(costs, key=costs.__getitem__)
+        self.batch = max(32, _SWEPT_FLAGS // n if self.route == "sweep" else _LISTED_MEMBERS // self.few)
+        # With a sweep or a grid, all splits see one rounded matrix, and a random split's weights average its
+        # errors out. Gathered sums meet row sums from another pass, so only the statistic's budget holds.
+        self.doubt = bandwidths * _ENTRY_ERROR * (1 / self.few + 1 / self.many)
+        if self.route == "gather":
+            self.doubt = bandwidths * 2 * _STATISTIC_ERROR * (n / self.many) ** 2
 
-    def _gathering_pays(self, count: int) -> bool:
-        """Whether a pass over each split's own pairs costs less than one over all pairs, for all splits."""
+    def _costs(self, count: int) -> dict[str, float]:
+        """In multiply-adds: one sweep of all pairs for all splits, or each split's own pairs, or its grid."""
         n, d = self.pooled.shape
         pair = d + _EXP_COST * len(self.kernel.gammas)
         unknown = n if self.known_sums is None else 2 * len(self.kernel.samples[0])
-        gathered = count * (self.few + 72) * (self.few * pair / 2 + 40 * d) + unknown * n * pair
-        return gathered < n * n / 2 * (pair + count * (self.few / n + 0.08))
+        costs = {
+            "sweep": n * n / 2 * (pair + count * (self.few / n + 0.08)),
+            "gather": count * (self.few + 72) * (self.few * pair / 2 + 40 * d) + unknown * n * pair,
+        }
+        if may_pay(d, min(costs.values()) / 20):
+            costs["grid"] = count * (self._cover(4).cost_of(self.few / n) + _FLAG_COST * n)
+        return costs
+
+    def _cover(self, itemsize: int) -> Cover:
+        return even_cover(self.pooled, self.kernel.gammas, itemsize, self.n_threads)
 
     def draw(self, seeds: Array, out: Array) -> None:
         _native.draw_subsets(seeds, len(self.pooled), out, self.n_threads)
 
     def rough(self, splits: Array) -> tuple[Array, float]:
+        if self.route == "grid":
+            return self._statistics(splits, *self._on_grid(splits, 4)), self.doubt
         frame = self.kernel.single_frame()
-        return self._statistics(splits, frame or self.kernel.frame(8)), self.doubt if frame else 0.0
+        if frame is None:
+            return self.exact(splits), 0.0
+        return self._statistics(splits, *self._by_pairs(splits, frame)), self.doubt
 
     def exact(self, splits: Array) -> Array:
-        return self._statistics(splits, self.kernel.frame(8))
+        if self.route == "grid":
+            return self._statistics(splits, *self._on_grid(splits, 8))
+        return self._statistics(splits, *self._by_pairs(splits, self.kernel.frame(8)))
 
-    def _statistics(self, splits: Array, frame: _native.Frame) -> Array:
-        if self.gathers:
-            within, sums = _native.gathered_sums(frame, self.pooled, splits, self.n_threads), self._row_sums
-        else:
-            sample = frame.pack(self.pooled, None, self.n_threads)
-            within, sums = _native.subset_sums(sample, splits, self.n_threads)
+    def _by_pairs(self, splits: Array, frame: _native.Frame) -> tuple[Array, Array]:
+        if self.route == "gather":
+            return _native.gathered_sums(frame, self.pooled, splits, self.n_threads), self._row_sums
+        return _native.subset_sums(frame.pack(self.pooled, None, self.n_threads), splits, self.n_threads)
+
+    def _on_grid(self, splits: Array, itemsize: int) -> tuple[Array, Array]:
+        if itemsize not in self.grids:
+            cover = self._cover(itemsize)
+            self.grids[itemsize] = cover, cover.read(cover.spread(None))[:, 0] - len(self.kernel.gammas)
+        (cover, sums), within = self.grids[itemsize], np.empty(len(splits))
+        for index, members in enumerate(splits):
+            flags = np.zeros(len(sums))
+            flags[members] = 1
+            field = cover.spread(flags)
+            within[index] = cover.dot(field, field) - self.few * len(self.kernel.gammas)
+        return within, sums
+
+    def _statistics(self, splits: Array, within: Array, sums: Array) -> Array:
+        """From the sums within the splits' smaller sides and for each row, both over distinct pairs."""
         mean = sums.mean()
         across = _native.member_sums(sums - mean, splits, self.n_threads) + self.few * mean - within
         rest = len(sums) * mean - 2 * across - within
@@ -88,5 +119,11 @@ class Splits:
 
 def row_sums(kernel: Kernel, rows: Array, n_threads: int, split: int = 0) -> Array:
     """Each row's kernel sum with the others in float64, or with those on the other side of `split`."""
+    (n, d), bandwidths = rows.shape, len(kernel.gammas)
+    by_pairs = n * n / 2 * pair_cost(d, 8, bandwidths)
+    if not split and may_pay(d, by_pairs):
+        cover = even_cover(rows, kernel.gammas, 8, n_threads)
+        if 2 * cover.cost < by_pairs:
+            return cover.read(cover.spread(None))[:, 0] - bandwidths
     sample = kernel.frame(8).pack(rows, None, n_threads)
     return _native.hsic_moments(sample, None, None, n_threads, False, split)[1][0]
