@@ -68,6 +68,11 @@ case("series_without_day", "the same, with only the noise in X", NO_HARM, with_d
 )
 
 
+@case("series_short_season", "the first 100 days, which span two seasons of 50", NO_HARM)
+def series_short_season(study: Study, rng: Generator) -> Figures:
+    return inputs.series(rng, period=50).measure()
+
+
 @case("series_trend", "the first 100 days, under a slow trend that the scores lack", NO_HARM)
 def series_trend(study: Study, rng: Generator) -> Figures:
     return inputs.series(rng, trend=8).measure()

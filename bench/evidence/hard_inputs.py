@@ -131,10 +131,10 @@ def rates(rng: Generator) -> Problem:
     return deployed(X, expit(3 * signal + rng.normal(0, 0.5, len(X))), rng)
 
 
-def series(rng: Generator, trend: float = 0.0, n_days: int = 1500) -> Problem:
+def series(rng: Generator, trend: float = 0.0, period: int = 365, n_days: int = 1500) -> Problem:
     """The scores are the true seasonal mean, and the noise has autocorrelation 0.9. X is the day."""
     day = np.arange(n_days, dtype=float)
-    season = 20 + 10 * np.sin(2 * np.pi * day / 365)
+    season = 20 + 10 * np.sin(2 * np.pi * day / period)
     noise = lfilter([1], [1, -0.9], rng.normal(size=n_days))
     return Problem(season, season + noise + trend * day / n_days, day[:, None], np.arange(100))
 
