@@ -2,7 +2,10 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,10 +15,11 @@ from scipy.stats import ttest_1samp
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))  # bench/ is not installed
 
-from bench.evidence import significance, smoke  # noqa: E402
-from bench.evidence.data import AMAZON, Study  # noqa: E402
+from bench.evidence import ablation, comparison, hard_cases, peers, significance, smoke  # noqa: E402
+from bench.evidence.data import AMAZON  # noqa: E402
 from bench.evidence.experiments import Experiment, Results, measure  # noqa: E402
 from bench.evidence.tables import MISSING, TABLES  # noqa: E402
+from bench.evidence.tasks import model_task, table_tasks  # noqa: E402
 
 
 def run(*arguments):
@@ -27,8 +31,17 @@ def run(*arguments):
 
 @pytest.fixture
 def study(tmp_path):
-    smoke.write_synthetic_sets(tmp_path / "data")
-    return Study(tmp_path / "data", tmp_path / "cache", n_train=smoke.N_TRAIN)
+    return smoke.synthetic_study(tmp_path)
+
+
+def unchanged(scores, references=None, *, y, **options):
+    """Stands in for `combine`, and checks that some labels are hidden."""
+    assert 0 < np.isnan(y).sum() < len(y)
+    return SimpleNamespace(scores=np.asarray(scores), gain=0.0, notes=())
+
+
+def cells(table):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
 
 
 def test_smoke_run_fills_the_page_and_draws_the_figures(tmp_path):
@@ -80,3 +93,76 @@ def test_significance():
     expected = ttest_1samp(gains, 0)
     assert_array_equal(significance.verdicts(gains), np.sign(expected.statistic) * (expected.pvalue < 0.05))
     assert significance.harmed(np.tile([0.0, -0.05, -0.2, 3.0], (10, 1))) == 1
+
+
+def test_comparison_caches_the_peers_apart(study):
+    def table(name, **groups):
+        return cells(TABLES[name](Results(study, range(1), **groups)))
+
+    ours, ensemble, *_ = table("peers", compute=["peers", "auto"])
+    assert float(ours[1]) > 0
+    assert float(ensemble[1]) > 0
+    families = table("families", compute=())
+    assert families[4] == ["all", "mean", f"{ours[1]} ({ensemble[1]})"]
+    assert families[10][2] not in (families[4][2], f"{MISSING} ({MISSING})")
+
+    idle = patch.object(comparison, "default_predictions", lambda task, rows: {"pcfast": task.initial(rows)})
+    with idle, patch.object(comparison, "peer_predictions", side_effect=AssertionError):
+        assert table("peers", compute=["peers"], redo=["auto"])[:2] == [["pcfast", "0.0", "0.0%"], ensemble]
+
+
+@pytest.mark.parametrize("method", [comparison.default_predictions, peers.peer_predictions])
+def test_methods_see_no_test_label(study, method):
+    task, labelled = model_task(study.data, "topic_agnews"), np.arange(20)
+    scrambled = replace(task, y=np.concatenate([task.y[:20], task.y[:19:-1]]))
+    for found, again in zip(*(method(t, labelled).values() for t in (task, scrambled)), strict=True):
+        assert_array_equal(found, again)
+        assert_allclose(found.sum(axis=1), 1, rtol=1e-6)
+
+
+def test_table_tasks(study):
+    tasks = table_tasks(study.data, "segment", 0)
+    assert tasks["team"].references.shape == (600, 8 * 3)
+    assert tasks["team"].X.shape == (600, 4)
+    shift = {family: np.abs(task.X.mean(axis=0)[:2]).max() for family, task in tasks.items()}
+    assert shift["drift"] > 3 * shift["alone"]
+
+
+def test_greedy_weights_cancel_opposite_errors():
+    held_out = np.array([1.0, -1.5, 9.0]).reshape(3, 1, 1)
+    assert_allclose(peers.greedy_weights(held_out, np.zeros((1, 1))), [0.6, 0.4, 0])
+
+
+def test_ablation_shows_what_a_patch_removes(study):
+    def nothing(scores, *_, **__):
+        return SimpleNamespace(scores=scores, gain=0, gain_stderr=0, gain_from_references=0)
+
+    results = Results(study, range(1), compute=["ablation"])
+    with patch.dict(ablation.VARIANTS, {"no/change": patch("pcfast.combine", nothing)}) as variants:
+        for label in set(variants) - {ablation.BASELINE, "no/change"}:
+            del variants[label]
+        everything, removed = cells(TABLES["ablation"](results))
+    gains, changes = ([float(c.replace("−", "-")) for c in row[3:]] for row in (everything, removed))
+    assert max(gains) > 1
+    assert_allclose(changes, np.negative(gains))
+    assert set(ablation.variant_fits(results, ablation.BASELINE)["name"]) == {"segment", "topic_agnews"}
+
+
+def test_hard_cases_score_no_change_as_no_change(study):
+    # The probability cases need outputs that are probabilities.
+    names = [name for name in hard_cases.CASES if not name.endswith("confident")]
+    exact = {"MSE ×": 1, "real": 0, "cheapest fifth's ×": 1, "% of the τ on offer": 0, "rows named": 0}
+    no_peers = patch("bench.evidence.hard_inputs.peer_predictions", lambda task, _: {"ensemble": task.scores})
+    with patch("pcfast.combine", unchanged), no_peers:
+        for name in names:
+            figures = hard_cases.measure_case(study, name, 0)
+            assert np.isfinite(list(figures.values())).all(), name
+            assert all(figures[key] == exact[key] for key in figures.keys() & exact), name
+
+
+def test_a_failed_hard_case_does_not_stop_the_others(study, capsys):
+    (study.data / "atp1d.npz").unlink()
+    arguments = ["hard_cases", str(study.data), "lowest", "overconfident", "--seeds", "1"]
+    with patch("sys.argv", arguments), pytest.raises(SystemExit, match=r"Failed: lowest_targets$"):
+        hard_cases.main()
+    assert "log loss 0." in capsys.readouterr().out

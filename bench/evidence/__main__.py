@@ -24,25 +24,26 @@ def with_table(page: str, name: str, table: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.evidence", description=__doc__)
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("data", nargs="?", type=Path, help="the folder of .npz files")
+    source.add_argument("data", nargs="?", type=Path, help="the folder of .npz files, tables/ and models/")
     source.add_argument("--smoke", action="store_true", help="run on tiny synthetic sets instead")
     parser.add_argument("--cache", type=Path, required=True, help="keeps charts and results between runs")
     parser.add_argument("--out", type=Path, required=True, help="gets results.md and images/")
     parser.add_argument("--only", nargs="*", choices=GROUPS, default=GROUPS, help="run only these groups")
     parser.add_argument("--redo", nargs="+", choices=GROUPS, default=(), help="run these even if cached")
     parser.add_argument("--tables", nargs="*", choices=TABLES, default=TABLES, help="build only these tables")
+    parser.add_argument("--figures", nargs="*", choices=FIGURES, default=FIGURES, help="draw only these")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
     options = parser.parse_args()
 
     if options.smoke:
-        cache = options.cache / "smoke"
-        smoke.write_synthetic_sets(cache / "data")
-        study, seeds = Study(cache / "data", cache, n_train=smoke.N_TRAIN), range(2)
+        study, seeds = smoke.synthetic_study(options.cache / "smoke"), range(2)
     else:
         study, seeds = Study(options.data, options.cache), range(10)
     missing = [f"{name}.npz" for name in (*TITLES, CALTECH) if not study.has(name)]
+    missing += [] if (study.data / "tables" / "index.csv").exists() else ["tables/index.csv"]
     if missing:
         parser.error(f"{options.data} lacks {', '.join(missing)}")
-    results = Results(study, seeds, options.only, options.redo)
+    results = Results(study, seeds, options.only, options.redo, options.jobs)
 
     (options.out / "images").mkdir(parents=True, exist_ok=True)
     tables = {name: TABLES[name](results) for name in options.tables}
@@ -51,8 +52,8 @@ def main() -> None:
     for name, table in tables.items():
         page = with_table(page, name, table)
     path.write_text(page, encoding="utf-8")
-    for name, draw in FIGURES.items():
-        draw(results).savefig(options.out / "images" / f"{name}.png", dpi=90)
+    for name in options.figures:
+        FIGURES[name](results).savefig(options.out / "images" / f"{name}.png", dpi=90)
     print(f"Wrote {path} and its images.")
 
 

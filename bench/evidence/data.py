@@ -1,7 +1,8 @@
 """The data sets, their splits, and the predictors that the experiments start from.
 
 A data folder holds one `<name>.npz` a set, with features `X` and either targets `Y` (rows × targets, named
-by `target_names`) or classes `y`. docs/results.md lists the sets and their sources.
+by `target_names`) or classes `y`. `tasks.py` describes its `tables/` and `models/`. docs/results.md lists the
+sets and their sources.
 """
 
 from __future__ import annotations
@@ -71,9 +72,20 @@ class Study:
     The cache knows entries by name alone: empty it when the data or the code changes.
     """
 
-    def __init__(self, data: str | Path, cache: str | Path, *, n_train: int = 300) -> None:
-        self.data, self.cache, self.n_train = Path(data), Path(cache), n_train
+    def __init__(
+        self,
+        data: str | Path,
+        cache: str | Path,
+        n_train: int = 300,
+        label_counts: tuple[int, ...] = (20, 50, 100, 300),
+    ) -> None:
+        self.data, self.cache = Path(data), Path(cache)
+        self.n_train, self.label_counts = n_train, label_counts
         self.dataset = functools.cache(self._load)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Worker processes load the sets again."""
+        return Study, (self.data, self.cache, self.n_train, self.label_counts)
 
     def cached(self, key: str, compute: Callable[[], T], *, refresh: bool = False) -> T:
         path = self.cache / f"{key}.joblib"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import astuple, dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed
 from sklearn.metrics import root_mean_squared_error
 from tqdm import tqdm
 
@@ -20,8 +22,9 @@ from . import baselines
 from .data import CALTECH, REGRESSION_SETS, Split, Study, initial_predictor
 from .references import domain_outputs, references_for
 
+T = TypeVar("T")
 Measures = dict[str, Array]
-GROUPS = ("paper", "neural", "auto")
+GROUPS = ("paper", "neural", "peers", "auto", "ablation")
 CANDIDATE_CHARTS = {"identity": "identity", "moments": "moments", "learnt": "default"}
 
 
@@ -48,13 +51,13 @@ class Experiment:
         return f"results/{self.group}/{'-'.join(map(str, astuple(self)))}-{seed}"
 
 
-def measure(study: Study, experiment: Experiment, seed: int) -> Measures:
-    """One value a target for each measure. τ and its gains are times 100."""
+def measure(study: Study, experiment: Experiment, seed: int, n_targets: int | None = None) -> Measures:
+    """One value a target, or for the first `n_targets`, of each measure. τ and its gains are times 100."""
     data = study.dataset(experiment.dataset)
     split = study.split(data.name, seed, experiment.n_labels)
     scores = _initial_scores(study, experiment, seed)
     rows = []
-    for target, truth in enumerate(data.Y.T):
+    for target, truth in enumerate(data.Y.T[:n_targets]):
         y = split.visible(truth)
         if experiment.training_labels != "hidden":
             y[split.train] = truth[split.train]
@@ -158,9 +161,16 @@ class Results:
     """
 
     def __init__(
-        self, study: Study, seeds: range, compute: Collection[str], redo: Collection[str] = ()
+        self,
+        study: Study,
+        seeds: range,
+        compute: Collection[str],
+        redo: Collection[str] = (),
+        n_jobs: int = 1,
     ) -> None:
         self.study, self.seeds, self.compute, self.redo = study, seeds, {*compute, *redo}, redo
+        self.n_jobs = n_jobs
+        self._redone: set[str] = set()
         self._known: dict[Experiment, list[Measures]] = {}
 
     def __call__(self, experiment: Experiment, name: str = "gain") -> Array:
@@ -171,14 +181,17 @@ class Results:
         return np.array([measures[name] for measures in self._known[experiment]])
 
     def _measures(self, experiment: Experiment) -> list[Measures]:
-        cached = all(self.study.is_cached(experiment.key(seed)) for seed in self.seeds)
-        if not cached and experiment.group not in self.compute:
+        jobs = {experiment.key(seed): partial(measure, self.study, experiment, seed) for seed in self.seeds}
+        return self.gather(experiment.group, " ".join(map(str, astuple(experiment))), jobs)
+
+    def gather(self, group: str, title: str, jobs: dict[str, Callable[[], T]]) -> list[T]:
+        """What the jobs return, each cached under its key. Empty if one is neither cached nor to be run."""
+        stale = jobs.keys() - self._redone if group in self.redo else ()
+        due = [key for key in jobs if key in stale or not self.study.is_cached(key)]
+        if due and group not in self.compute:
             return []
-        redo = experiment.group in self.redo
-        title = " ".join(map(str, astuple(experiment)))
-        return [
-            self.study.cached(
-                experiment.key(seed), partial(measure, self.study, experiment, seed), refresh=redo
-            )
-            for seed in tqdm(self.seeds, title, disable=cached and not redo, mininterval=5)
-        ]
+        if due:
+            calls = (delayed(self.study.cached)(key, jobs[key], refresh=True) for key in due)
+            list(tqdm(Parallel(self.n_jobs, return_as="generator")(calls), title, len(due), mininterval=5))
+            self._redone.update(due)
+        return [self.study.cached(key, job) for key, job in jobs.items()]

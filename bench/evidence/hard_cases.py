@@ -210,9 +210,13 @@ def sentinels_named(study: Study, rng: Generator) -> Figures:
     return {"rows named": sum(str(row) in numbers for row in rows)}
 
 
-@case("prices", "log-normal prices", "none below 0; the cheapest fifth's relative error does not grow")
+@case(
+    "prices",
+    "log-normal prices; 300 labels",
+    "none below 0; the cheapest fifth's relative error does not grow",
+)
 def prices(study: Study, rng: Generator) -> Figures:
-    problem = inputs.prices(rng)
+    problem = inputs.prices(rng, 300)
     scores, rows = problem.combine().scores, problem.unlabelled
     cheapest = rows[problem.truth[rows].argsort()[: len(rows) // 5]]
     after, before = (np.abs(s / problem.truth - 1)[cheapest].mean() for s in (scores, problem.scores))

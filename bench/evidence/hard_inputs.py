@@ -96,8 +96,9 @@ def deployed(X: Array, truth: Array, rng: Generator, model: Any = None, n_labels
 
 
 def tickets(study: Study, rng: Generator) -> Problem:
+    """One of atp1d's six prices, by the seed."""
     data = study.dataset("atp1d")
-    return deployed(data.X, data.Y[:, 0], rng, n_labels=min(100, len(data.X) // 3))
+    return deployed(data.X, rng.choice(data.Y.T), rng, n_labels=min(100, len(data.X) // 3))
 
 
 def diabetes(rng: Generator, model: Any = None, n_labels: int = 100) -> Problem:
@@ -121,8 +122,8 @@ def near_ten(rng: Generator) -> Problem:
     return deployed(X, 10 + signal + rng.normal(0, 0.3, len(X)), rng)
 
 
-def prices(rng: Generator, n_labels: int = 100) -> Problem:
-    X, signal = smooth(rng)
+def prices(rng: Generator, n_labels: int) -> Problem:
+    X, signal = smooth(rng, 2000)
     return deployed(X, np.exp(4 + signal + rng.normal(0, 0.3, len(X))), rng, n_labels=n_labels)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,21 +12,13 @@ from pcfast._validation import Array
 
 from . import published
 from .data import AMAZON, REGRESSION_SETS
+from .default_tables import ablation, families, hard_cases, peers
 from .experiments import Experiment, Results
+from .markup import MISSING, markdown, signed
 from .significance import harmed, standard_error, verdicts
 
 TITLES = {"pubfig": "PubFig", "osr": "OSR", AMAZON: "Amazon"}
 PAPER_SETS = ("pubfig", "osr")
-MISSING = "not run"
-
-
-def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
-
-
-def signed(value: float) -> str:
-    return MISSING if np.isnan(value) else f"{round(value, 2) + 0.0:+.2f}".replace("-", "−")
 
 
 def mean_cell(values: Array) -> str:
@@ -228,6 +220,7 @@ def neural(results: Results) -> str:
 
 
 TABLES: dict[str, Callable[[Results], str]] = {
+    **{table.__name__: table for table in (peers, families, ablation, hard_cases)},
     **{table.__name__: table for table in (goals, safety, controls, estimates, other_sets, optimism, neural)},
     **{
         f"{table.__name__}_{name}": partial(table, name) for table in (summary, attributes) for name in TITLES
