@@ -43,7 +43,7 @@ def test_it_is_a_chart_then_the_black_boxes_then_combine():
         [ReferenceDomain(OTHER, {"first": first_column, "squares": np.square}, name="other")]
     )
     improved = model.fit_predict(X, Y, scores=SCORES, references=X[:, 2:3])
-    Z = ChartMap(OTHER).fit_transform(X)
+    Z = ChartMap(OTHER, match_columns=True).fit_transform(X)
     groups = [("other", "learnt")] * 4 + [("own", "none")]
     by_hand = combine(SCORES, np.c_[Z[:, 0], Z**2, X[:, 2]], y=Y, X=X, reference_groups=groups)
     np.testing.assert_allclose(improved, by_hand.scores, atol=1e-9)

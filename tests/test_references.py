@@ -228,10 +228,12 @@ def test_clip_serves_a_predictor_of_positive_values():
         return np.log(np.where(rows > 0, rows, np.nan))
 
     with pytest.raises(BlackBoxError) as failure:
-        fit(ReferenceDomain(sample, logarithm))
+        fit(ReferenceDomain(sample, logarithm, chart="identity"))
     assert "clip=True" in failure.value.__notes__[0]
-    fit(ReferenceDomain(sample, logarithm, clip=True))
-    np.testing.assert_array_equal(seen[1], np.clip(X, sample.min(axis=0), sample.max(axis=0)))
+    fit(ReferenceDomain(sample, logarithm, chart="identity", clip=True))
+    fit(ReferenceDomain(sample, logarithm))
+    for rows in seen[1:3]:
+        np.testing.assert_array_equal(rows, np.clip(X, sample.min(axis=0), sample.max(axis=0)))
 
 
 def test_a_retry_keeps_charts_apart_that_differ_only_in_their_seed():

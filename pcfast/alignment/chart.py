@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
 from .._threads import blas_threads, resolve_threads
 from .._validation import Array, Seed, as_generator, as_rows, check_choice, check_count, check_flag, labels_of
+from .columns import ColumnMatch, column_factors
 from .descent import GOOD_COST, Outcome, cost, descend, judge
 from .frame import Frame, frames
 from .mapping import Chart
@@ -52,6 +53,11 @@ class ChartMap(TransformerMixin, BaseEstimator):
     early_stopping : bool
         Hold out a sixth of X (at most 500 rows), stop when they no longer improve, and go back to an
         earlier iterate if they got worse. Under 30 rows, or if False, fitted rows give the figures.
+    match_columns : bool
+        For tables: learn the chart between standardised columns, then give each output column the sample's
+        own quantiles, so that it has its range, its spread and its whole numbers, flags and one-hot groups.
+        The gammas and the figures are then in standardised units. The plain identity is only clipped and
+        rounded. A `ReferenceDomain` turns this on.
     n_landmarks, objective, hsic, hsic_weight, landmarks, precondition, gamma, reference_gamma,
     correspondence_weight, random_state, n_threads
         As in `ChartObjective`, but the defaults here give the best chart soonest.
@@ -69,6 +75,7 @@ class ChartMap(TransformerMixin, BaseEstimator):
     """
 
     chart_: Chart | RadialChart
+    column_match_: ColumnMatch | None
     n_features_in_: int
 
     def __init__(
@@ -88,6 +95,7 @@ class ChartMap(TransformerMixin, BaseEstimator):
         max_iter: int = 60,
         max_rows: int | None = 3072,
         early_stopping: bool = True,
+        match_columns: bool = False,
         random_state: Seed = 0,
         n_threads: int | None = None,
     ) -> None:
@@ -105,6 +113,7 @@ class ChartMap(TransformerMixin, BaseEstimator):
         self.max_iter = max_iter
         self.max_rows = max_rows
         self.early_stopping = early_stopping
+        self.match_columns = match_columns
         self.random_state = random_state
         self.n_threads = n_threads
 
@@ -126,6 +135,8 @@ class ChartMap(TransformerMixin, BaseEstimator):
         max_iter = check_count("max_iter", self.max_iter, minimum=0)
         max_rows = None if self.max_rows is None else check_count("max_rows", self.max_rows, minimum=2)
         early_stopping = check_flag("early_stopping", self.early_stopping)
+        is_matched = check_flag("match_columns", self.match_columns)
+        is_plain_identity = start == "identity" and not max_iter
         rng, n_threads = as_generator(self.random_state), resolve_threads(self.n_threads)
 
         fitted, held_out = _split(len(rows), pairs[:, 0], early_stopping, rng)
@@ -140,6 +151,13 @@ class ChartMap(TransformerMixin, BaseEstimator):
             pairs = pairs[usable & usable_there]
         judged = JudgedRows(rows[ours.judged], reference_rows[theirs.judged])
         samples = _take(rows, ours.fitted), _take(reference_rows, theirs.fitted)
+        partners = rows[pairs[:, 0]], reference_rows[pairs[:, 1]]
+        if is_matched and not is_plain_identity:
+            factors = column_factors(samples[0]), column_factors(samples[1])
+            samples, partners = _scaled(samples, factors), _scaled(partners, factors)
+            judged = JudgedRows(*_scaled((judged.target, judged.reference), factors))
+            if not isinstance(settings.landmarks, str):
+                settings = replace(settings, landmarks=_scaled(settings.landmarks, factors))
         structure_weight = settings.hsic_weight
         if settings.hsic != "normalized" and structure_weight:
             structure_weight = HSIC_WEIGHT
@@ -153,7 +171,6 @@ class ChartMap(TransformerMixin, BaseEstimator):
                 start = _choose_start(target, reference, columns, judged, n_threads)
             chart = start_chart(start, target, reference, columns)
             if max_iter or start == "random":
-                partners = rows[pairs[:, 0]], reference_rows[pairs[:, 1]]
                 problem = ChartProblem(target, reference, chart, partners, settings, rng, n_threads)
                 outcome = descend(
                     problem,
@@ -167,18 +184,34 @@ class ChartMap(TransformerMixin, BaseEstimator):
             else:
                 quality = judge(chart, target, reference, judged, n_threads)
                 outcome = Outcome(chart, quality, [(np.nan, *quality)])
-        replace_fitted_state(self, state | fitted_state(outcome, start, target, reference))
+            state |= fitted_state(outcome, start, target, reference)
+            if is_matched and is_plain_identity:
+                state["column_match_"] = ColumnMatch.bounds(reference_rows, outcome.chart.offset.dtype)
+            elif is_matched:
+                read = np.vstack([judged.target, samples[0]]) if has_held_out else samples[0]
+                mapped = outcome.chart(read, n_threads)
+                match = ColumnMatch.fit(factors[0], mapped, _take(reference_rows, order[:max_rows]))
+                quality = judge(
+                    lambda *given: match(outcome.chart(*given)) * factors[1],
+                    target,
+                    reference,
+                    judged,
+                    n_threads,
+                )
+                state |= {"column_match_": match, "mmd2_": quality.mmd2, "hsic_": quality.hsic}
+        replace_fitted_state(self, state)
         return self
 
     def transform(self, X: Any) -> Array:
         """The rows of X in the reference's coordinates; float32 if both samples of the fit were."""
         rows = rows_like_fitted(self, X)
+        match, n_threads = self.column_match_, resolve_threads(self.n_threads)
         with blas_threads(1), np.errstate(over="ignore", invalid="ignore"):
-            mapped = self.chart_(rows, resolve_threads(self.n_threads))
+            mapped = self.chart_(rows if match is None else rows * match.factors, n_threads)
         if not np.isfinite([mapped.min(), mapped.max()]).all():
             row = np.isfinite(mapped).all(axis=1).argmin()
             raise ValueError(f"Row {row} of X is so far from the fitted rows that its image overflows.")
-        return mapped
+        return mapped if match is None else match(mapped)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The reference's column names, or "chartmap0", "chartmap1", ... if it has none."""
@@ -209,6 +242,7 @@ def fitted_state(outcome: Outcome, start: str, target: Frame, reference: Frame) 
     energy, mmd2, hsic = np.array(outcome.history).T.copy()
     return {
         "chart_": chart,
+        "column_match_": None,
         "start_": start,
         "mmd2_": outcome.quality.mmd2,
         "hsic_": outcome.quality.hsic,
@@ -217,6 +251,10 @@ def fitted_state(outcome: Outcome, start: str, target: Frame, reference: Frame) 
         "gamma_": target.gamma,
         "reference_gamma_": reference.gamma,
     }
+
+
+def _scaled(sides: tuple[Array, Array], factors: tuple[Array, Array]) -> tuple[Array, Array]:
+    return sides[0] * factors[0], sides[1] * factors[1]
 
 
 class _Positions(NamedTuple):

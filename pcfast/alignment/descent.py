@@ -48,7 +48,9 @@ class Outcome(NamedTuple):
     history: list[tuple[float, float, float]]
 
 
-def judge(chart: Chart, target: Frame, reference: Frame, rows: JudgedRows, n_threads: int) -> Quality:
+def judge(
+    chart: Callable[[Array, int], Array], target: Frame, reference: Frame, rows: JudgedRows, n_threads: int
+) -> Quality:
     """The exact statistics of a finished chart."""
     mapped = chart(rows.target, n_threads)
     unbiased = min(len(mapped), len(rows.reference)) > 1

@@ -71,9 +71,7 @@ def call(name: str, box: Any, rows: Any, columns: Any, methods: Sequence[str]) -
         if neural.is_text_pipeline(box):
             return neural.call_text_pipeline(box, rows)
         function = _function_of(box, methods)
-        names = fitted_columns(getattr(function, "__self__", box))
-        names = fitted_columns(box) if names is None else names
-        return neural.without_tensors(function(_with_columns(copy_rows(rows), columns, names)))
+        return neural.without_tensors(function(_with_columns(copy_rows(rows), columns, fitted_columns(box))))
     except MemoryError:
         raise
     except Exception as error:
@@ -131,8 +129,8 @@ def call_in_batches(
 
 
 def fitted_columns(model: Any) -> Any:
-    """The column names of the table that a model was fitted to, or None."""
-    return getattr(model, "feature_names_in_", None)
+    """The column names of the table that a model, or a bound method's, was fitted to, or None."""
+    return getattr(getattr(model, "__self__", model), "feature_names_in_", None)
 
 
 def classes_of(box: Any) -> list[Hashable] | None:

@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 from sklearn.base import clone
 
-from .._inputs.containers import take_rows
+from .._inputs.containers import TableForm, take_rows
 from .._progress import progress
 from .._validation import Array, as_rows, check_choice, check_count, check_flag, labels_of
 from ..alignment.chart import ChartMap
@@ -61,9 +61,11 @@ class ReferenceDomain:
         Replaces those candidates: "identity", "moments", "learnt", a ChartMap (an unfitted one is copied
         and fitted, with this X as its reference), any fitted transformer or callable from the target's
         rows to this domain's, or a dict of such candidates by name.
+    match_columns : bool
+        Give the charts that are fitted here `match_columns=True`, so that each mapped column has the
+        sample's range, spread and kind of values. The identity is left alone if it was asked for.
     clip : bool
-        Keep each column of the mapped rows within the sample's range, for predictors that cannot take
-        other values, such as a negative count.
+        Keep each column within the sample's range under every chart, including those that you give.
     batch_size : int, or a dict by predictor name
         The most rows in one call. The default is 1024.
     cache : a folder or a joblib.Memory, optional
@@ -77,6 +79,7 @@ class ReferenceDomain:
     name: Hashable = None
     same_space: bool | None = None
     chart: Any = None
+    match_columns: bool = True
     clip: bool = False
     batch_size: int | Mapping[Hashable, int] = BATCH_SIZE
     cache: str | os.PathLike[str] | joblib.Memory | None = None
@@ -92,6 +95,7 @@ class ReferenceDomain:
             raise TypeError(f"name must be hashable, such as a string, got {self.name!r}.")
         if self.same_space is not None:
             check_flag("same_space", self.same_space)
+        check_flag("match_columns", self.match_columns)
         check_flag("clip", self.clip)
         if self.chart is not None and not self.given_charts():
             raise ValueError("chart is an empty dict, but a domain needs at least one.")
@@ -129,13 +133,21 @@ class ReferenceDomain:
         }
         for name, chart in charts.items():
             if isinstance(chart, str):
-                charts[name] = ChartMap(self.X, random_state=random_state, n_threads=n_threads)
+                is_asked_for = chart == "identity" and (self.same_space or self.chart is not None)
+                charts[name] = ChartMap(
+                    self.X,
+                    match_columns=self.match_columns and not is_asked_for,
+                    random_state=random_state,
+                    n_threads=n_threads,
+                )
                 if chart != "learnt":
                     charts[name].set_params(start=chart, max_iter=0)
                 elif not is_shared:
                     charts[name].set_params(start="axes")
             elif is_unfitted_chart(chart):
-                charts[name] = clone(chart).set_params(X_reference=self.X)
+                charts[name] = clone(chart).set_params(
+                    X_reference=self.X, match_columns=self.match_columns or chart.match_columns
+                )
         return charts
 
     def evaluate(
@@ -170,8 +182,9 @@ class ReferenceDomain:
                         batches = outputs.setdefault((chart_name, name), [])
                         for first in range(0, len(mapped), size):
                             batch = mapped[first : first + size]
+                            given = self._like_sample(self.predictors[name], batch)
                             try:
-                                batches.append(call(title, self.predictors[name], batch, own_columns))
+                                batches.append(call(title, self.predictors[name], given, own_columns))
                             except BlackBoxError as error:
                                 self._note_signs(error, batch)
                                 raise
@@ -188,6 +201,17 @@ class ReferenceDomain:
                 f"{title} returned {mapped.shape[1]} column(s), but the domain's X has {self._width()}."
             )
         return np.clip(mapped, *self._range) if self.clip else mapped
+
+    def _like_sample(self, predictor: Any, batch: Array) -> Any:
+        """For a model that was fitted to a table, the sample's kind of table with its dtypes."""
+        columns = labels_of(self.X, "columns")
+        if columns is None or not self.match_columns or fitted_columns(predictor) is None:
+            return batch
+        return self._form.build(batch, columns)
+
+    @cached_property
+    def _form(self) -> TableForm:
+        return TableForm.of(self.X)
 
     def _note_signs(self, error: BlackBoxError, batch: Array) -> None:
         """Point to the likeliest cause of a failure that is not the predictor's own."""
@@ -239,5 +263,5 @@ def is_unfitted_chart(chart: Any) -> bool:
     return isinstance(chart, ChartMap) and not hasattr(chart, "chart_")
 
 
-def _cached_call(sample: str, name: str, box: Any, rows: Array, columns: Any) -> Array:
+def _cached_call(sample: str, name: str, box: Any, rows: Any, columns: Any) -> Array:
     return call_black_box(name, box, rows, columns).values

@@ -92,5 +92,12 @@ def _with_black_boxes(label: Hashable, saved: ReferenceDomain, given: Any) -> Re
         raise ValueError(
             f"Domain {label!r} has other columns than the saved one, or has them in another order."
         )
-    # The sample and `clip` decide what the predictors are given, so they stay as in the fit.
-    return replace(given, X=saved.X, clip=saved.clip, name=saved.name, predictors=in_saved_order)
+    # The sample and these options decide what the predictors are given, so they stay as in the fit.
+    return replace(
+        given,
+        X=saved.X,
+        clip=saved.clip,
+        match_columns=saved.match_columns,
+        name=saved.name,
+        predictors=in_saved_order,
+    )

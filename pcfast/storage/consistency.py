@@ -53,6 +53,12 @@ def radial_chart(chart: Any) -> None:
 
 def chart_map(model: Any) -> None:
     _agree("the chart's width", len(model.chart_.center), model.n_features_in_)
+    if (match := model.column_match_) is not None:
+        widths = len(match.factors), len(match.low)
+        require(not match.continues[:1].any(), "the first column continues a group")
+        if match.maps is not None:
+            _agree("the number of quantile maps", len(match.maps.table), len(match.low))
+        _agree("the matched columns' widths", widths, (model.n_features_in_, len(model.chart_.offset)))
 
 
 def row_encoder(encoder: Any) -> None:

@@ -10,6 +10,7 @@ from .._inputs.encoder import RowEncoder
 from .._inputs.parts import Categories, Dates, Numbers, SparseAxes, Text
 from .._steps import StepModel
 from ..alignment.chart import ChartMap
+from ..alignment.columns import ColumnMatch, QuantileMaps
 from ..alignment.mapping import Chart, Correction, TrendForm
 from ..alignment.radial import RadialChart, RadialForm
 from ..combination.columnwise import ColumnwiseModel
@@ -162,12 +163,35 @@ _CHARTS = [
         },
         check=consistency.radial_chart,
     ),
+    Kind(
+        "quantile_maps",
+        QuantileMaps,
+        {
+            "center": floats("outputs"),
+            "scale": floats("outputs"),
+            "table": floats("outputs steps"),
+            "is_discrete": array("outputs", "b1"),
+        },
+    ),
+    Kind(
+        "column_match",
+        ColumnMatch,
+        {
+            "factors": floats("features"),
+            "maps": optional(instance(QuantileMaps)),
+            "low": floats("outputs"),
+            "high": floats("outputs"),
+            "is_whole": array("outputs", "b1"),
+            "continues": array("outputs", "b1"),
+        },
+    ),
     EstimatorKind(
         "chart_map",
         ChartMap,
         _INPUT_COLUMNS
         | {
             "chart": instance(Chart, RadialChart),
+            "column_match": Field(optional(instance(ColumnMatch)), default=None),
             "start": TEXT,
             "mmd2": NUMBER,
             "hsic": NUMBER,
@@ -296,7 +320,8 @@ _BLACK_BOXES = [
         "reference_domain",
         ReferenceDomain,
         # Its constructor checks them.
-        dict.fromkeys(["X", "predictors", "name", "same_space", "chart", "clip", "batch_size"], ANY),
+        dict.fromkeys(["X", "predictors", "name", "same_space", "chart", "clip", "batch_size"], ANY)
+        | {"match_columns": Field(FLAG, default=False)},
         unsaved=["cache"],  # a cache unpickles what it finds, so a file may not say where it is
     ),
     EstimatorKind(

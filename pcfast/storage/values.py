@@ -9,7 +9,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from .._inputs.containers import as_table
+from .._inputs.containers import TableForm, as_table
 from .._validation import Array, as_floats, labels_of
 from ..references.black_box import MAPPING_METHODS, SCORING_METHODS, Absent
 from .schema import KINDS
@@ -42,7 +42,8 @@ class ManifestWriter:
         if isinstance(value, list | tuple | range):
             return ["tuple" if isinstance(value, tuple) else "list", [self.write(item) for item in value]]
         if (columns := labels_of(value, "columns")) is not None:
-            return ["table", self.write(as_floats("A DataFrame", value)), self.write(columns.tolist())]
+            parts = as_floats("A DataFrame", value), columns.tolist(), *TableForm.of(value)
+            return ["table", *map(self.write, parts)]
         if hasattr(value, "__array__"):
             array = np.asarray(value)
             if array.dtype.kind == "O":
@@ -84,7 +85,9 @@ def read_manifest(
                 return {read(key): read(item) for key, item in items}
             case ["objects", items, list(shape)]:
                 return np.fromiter(read(items), dtype=object).reshape(shape)
-            case ["table", rows, columns]:
+            case ["table", rows, columns, str(library), types]:
+                return TableForm(library, read(types)).build(read(rows), read(columns))
+            case ["table", rows, columns]:  # version 1
                 return as_table(read(rows), read(columns))
             case [_, *_, dict(fields)]:
                 return build(node[:-1], {name: read(item) for name, item in fields.items()})
