@@ -265,7 +265,7 @@ def _beside_reference(problem: Problem, reference: np.ndarray) -> Figures:
 @case("long_tails", "log-normal prices; a far better reference; 200 labels", "near the reference's own ×")
 def long_tails(study: Study, rng: Generator, n_labels: int = 200) -> Figures:
     problem = inputs.prices(rng, n_labels)
-    return _beside_reference(problem, problem.truth * rng.lognormal(0, 0.2, len(problem.truth)))
+    return _beside_reference(problem, problem.truth * rng.lognormal(0, 0.25, len(problem.truth)))
 
 
 case("long_tails_50", "the same, with 50 labels", CASES["long_tails"].right, n_labels=50)(long_tails)
@@ -273,8 +273,9 @@ case("long_tails_50", "the same, with 50 labels", CASES["long_tails"].right, n_l
 
 @case("segment_drift", "segment under drift; 300 labels at random", ON_OFFER)
 def segment_drift(study: Study, rng: Generator, n_labels: int = 300) -> Figures:
-    task = table_tasks(study.data, "segment", int(rng.integers(1000)))["drift"]
-    return Problem(task.scores, task.y, task.X, np.arange(n_labels)).beside_ensemble()
+    """The task and the labels that the comparison with peers draws from the same seed."""
+    task = table_tasks(study.data, "segment", rng.bit_generator.seed_seq.entropy)["drift"]
+    return Problem(task.scores, task.y, task.X, rng.permutation(len(task.y))[:n_labels]).beside_ensemble()
 
 
 case("segment_drift_50", "the same, with 50 labels", ON_OFFER, n_labels=50)(segment_drift)

@@ -124,7 +124,7 @@ def near_ten(rng: Generator) -> Problem:
 
 def prices(rng: Generator, n_labels: int) -> Problem:
     X, signal = smooth(rng, 2000)
-    return deployed(X, np.exp(4 + signal + rng.normal(0, 0.3, len(X))), rng, n_labels=n_labels)
+    return deployed(X, np.exp(4 + 1.3 * rng.normal(signal, 0.3)), rng, n_labels=n_labels)
 
 
 def rates(rng: Generator) -> Problem:

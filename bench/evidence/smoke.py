@@ -28,7 +28,7 @@ def write_synthetic_sets(folder: Path, n_rows: int = 150) -> None:
         if name in (AMAZON, CALTECH):
             np.savez(folder / name, X=np.exp(X), y=classes)
         else:
-            Y = np.column_stack([classes, classes + X[:, 0]])
+            Y = np.column_stack([classes + X[:, 1] * (name == "atp1d"), classes + X[:, 0]])
             np.savez(folder / name, X=X, Y=Y, target_names=["first", "second"])
 
 
