@@ -100,6 +100,7 @@ def test_the_columns_of_a_callable_are_paired_with_the_labels():
     for model in (
         CombinedClassifier(lambda rows: CLASSIFIER.predict_proba(rows)),
         CombinedClassifier(named),
+        CombinedClassifier(deployed(LogisticRegression(), grade(OLD_PRICE, (1, 2, 0)))),
         CombinedClassifier(lambda rows: named(rows).to_numpy(), classes=order),
     ):
         assert_allclose(model.fit(TABLE, y).predict_proba(NEW), expected)

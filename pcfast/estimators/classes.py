@@ -92,7 +92,7 @@ def _column_names(width: int, seen: set[Any], own: Sequence[Hashable] | None) ->
         return [False, True] if width == 2 and {type(label) for label in seen} == {bool} else [*range(width)]
     if any(isinstance(label, float) and label % 1 != 0 for label in seen) and len(seen) != width:
         raise ValueError("Unknown label type: y holds continuous values. Use CombinedRegressor for those.")
-    if own is None and len(seen) == width:
+    if own in (None, [*range(width)]) and len(seen) == width:  # as a LabelEncoder numbers them
         is_text = {isinstance(label, str) for label in seen}
         return sorted(seen, key=str if len(is_text) > 1 else None)
     known = f"gives scores for {width} classes" if own is None else f"has the classes {_listed(own)}"
