@@ -131,6 +131,8 @@ def positions_of(labels: Any, among: Any) -> Array | None:
     else:
         import pandas as pd  # already loaded, as `among` is one of its objects
 
+        if not isinstance(labels, pd.Index) and list(labels) == among.tolist():  # far quicker than an Index
+            return np.arange(len(among))
         labels = labels if isinstance(labels, pd.Index) else pd.Index(labels, dtype=object)
         if among.equals(labels):
             return np.arange(len(among))

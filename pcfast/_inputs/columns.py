@@ -45,6 +45,8 @@ def read_rows(X: Any, keys: Sequence[Hashable] | None = None) -> Array | scipy.s
             keys = sorted({key for row in X for key in row}, key=str) if keys is None else keys
             return Table([[row.get(key) for row in X] for key in keys], tuple(keys))
         return _read_array(_from_list(X))
+    if hasattr(X, "iloc") and X.ndim == 2 and len(X) == 1:  # a server's usual call: skip Narwhals' schema
+        return Table([[cell] for cell in X.iloc[0].tolist()], column_labels(X))
     if not isinstance(X, np.ndarray):
         names = column_labels(X)
         if names and len(set(names)) < len(names) and hasattr(X, "iloc"):
@@ -135,7 +137,7 @@ def as_numbers(column: Column) -> Array | list[float]:
     """The cells as floats, with NaN for blanks. Durations and times of day count in seconds."""
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
         return column
-    return [cell if type(cell) is float else _number(cell) for cell in column]
+    return [cell if type(cell) in (float, int) else _number(cell) for cell in column]
 
 
 def _number(cell: Any) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -51,6 +52,8 @@ def copy_rows(rows: Any) -> Any:
     """A copy that a black box may write to. Arrow's objects cannot be changed, and need none."""
     if isinstance(rows, list | tuple):
         return type(rows)(map(copy.copy, rows))
+    if hasattr(rows, "iloc"):  # from version 3, pandas copies on write
+        return rows.copy(deep=int(sys.modules["pandas"].__version__.partition(".")[0]) < 3)
     return rows.copy() if hasattr(type(rows), "copy") else rows.clone() if hasattr(rows, "clone") else rows
 
 

@@ -122,7 +122,7 @@ class SparseAxes:
         if len(used) <= width:
             return cls(used, np.eye(len(used), dtype=np.float32))
 
-        sample = _select(sample, used)
+        sample = scipy.sparse.csr_array(_select(sample, used), (sample.shape[0], len(used)))
         typical = np.sqrt(sample.power(2).sum(axis=0) / counts)  # dividing by it removes the units
         weights = (1 + np.log(sample.shape[0] / counts)) / typical
         plain = np.argsort(-counts, kind="stable")[: min(width // 2, (2 * counts > sample.shape[0]).sum())]
@@ -133,16 +133,20 @@ class SparseAxes:
         return cls(used, np.hstack([np.arange(len(used))[:, None] == plain, axes]).astype(np.float32))
 
     def __call__(self, matrix: scipy.sparse.csr_array) -> Array:
-        return _select(matrix, self.used).astype(np.float32) @ self.axes
+        values, places, starts = _select(matrix, self.used)
+        values, shape = values.astype(np.float32), (matrix.shape[0], len(self.used))
+        if shape[0] == 1:  # making a sparse matrix takes longer than the product
+            return values[None] @ self.axes[places]
+        return scipy.sparse.csr_array((values, places, starts), shape) @ self.axes
 
 
-def _select(matrix: scipy.sparse.csr_array, used: Array) -> scipy.sparse.csr_array:
-    """`matrix[:, used]` with 0 for NaN, at a cost that does not grow with the matrix's width."""
+def _select(matrix: scipy.sparse.csr_array, used: Array) -> tuple[Array, Array, Array]:
+    """The arrays of `matrix[:, used]`, with 0 for NaN, at a cost that does not grow with its width."""
     places = np.searchsorted(used, matrix.indices)
     kept = (places < len(used)) & ~np.isnan(matrix.data)
     kept[kept] = used[places[kept]] == matrix.indices[kept]
     starts = np.concatenate([[0], np.cumsum(kept)])[matrix.indptr]
-    return scipy.sparse.csr_array((matrix.data[kept], places[kept], starts), (matrix.shape[0], len(used)))
+    return matrix.data[kept], places[kept], starts
 
 
 @dataclass(frozen=True)
