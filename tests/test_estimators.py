@@ -122,6 +122,7 @@ def test_a_class_that_the_predictor_never_saw_is_learnt(kind):
     [
         (CombinedClassifier(CLASSIFIER), grade(PRICE, ["x", "z"]), "Pass classes="),
         (CombinedClassifier(CLASSIFIER, classes=["a", "b"]), grade(PRICE), "must list 3"),
+        (CombinedClassifier(CLASSIFIER), np.where(LABELLED, grade(PRICE), ""), "Put None or NaN"),
         (CombinedClassifier(CLASSIFIER), PRICE, "continuous"),
         (CombinedClassifier(CLASSIFIER), [None] * 300, "no label"),
         (CombinedRegressor(CLASSIFIER), Y, r"gives 3 column\(s\), but y has 1"),
@@ -153,6 +154,14 @@ def test_domains_serve_beside_a_raw_table():
     )
     pd.testing.assert_frame_equal(seen[0], TABLE)
     assert_allclose(model.predict(TABLE[:5]), model.result_.scores[:5], rtol=1e-4)
+
+
+def test_a_numeric_table_with_blanks_still_shares_its_space_with_a_domain():
+    rows = TABLE[["nights", "guests"]]
+    domain = ReferenceDomain(OLD[["guests", "nights"]].dropna(), lambda mapped: mapped[:, 1])
+    model = CombinedRegressor(lambda each: each.guests, domains=[domain]).fit(rows, Y)
+    assert list(model.charts_[0]) == ["identity", "moments", "learnt"]
+    assert_allclose(model.predict(rows[:30]), model.result_.scores[:30], rtol=1e-4)
 
 
 @pytest.mark.parametrize("names", [("low", "middle", "high"), (False, True), None])

@@ -72,7 +72,16 @@ def test_a_list_of_texts_is_learnt_from_in_any_container():
     texts, mood = reviews(500)
     assert error_ratio(texts, mood) < 0.5
     expected = RowEncoder.fit_transform(texts)[1]
-    for form in tuple, np.array, pd.Series, pl.Series, pa.array, lambda each: pa.chunked_array([each]):
+    for form in (
+        tuple,
+        np.array,
+        pd.array,
+        pd.Index,
+        pd.Series,
+        pl.Series,
+        pa.array,
+        lambda each: pa.chunked_array([each]),
+    ):
         assert_array_equal(RowEncoder.fit_transform(form(texts))[1], expected)
 
 

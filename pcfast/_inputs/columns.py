@@ -20,6 +20,7 @@ Kind: TypeAlias = Literal["numbers", "times", "texts", "blank"]
 Column: TypeAlias = Array | list[Any]  # floats, datetime64, or Python values
 
 _NUMBERS = (numbers.Real, Decimal, np.bool_, timedelta, time)
+_MOST_KEYS = 4096
 _SECOND = np.timedelta64(1, "s")
 
 
@@ -43,10 +44,17 @@ def read_rows(X: Any, keys: Sequence[Hashable] | None = None) -> Array | scipy.s
     if isinstance(X, list | tuple):
         if X and all(isinstance(row, Mapping) for row in X):
             keys = sorted({key for row in X for key in row}, key=str) if keys is None else keys
+            if len(keys) > _MOST_KEYS:
+                raise ValueError(
+                    f"The dicts in X are limited to {_MOST_KEYS:,} keys, got {len(keys):,}. "
+                    "Encode them first, as by features=DictVectorizer()."
+                )
             return Table([[row.get(key) for row in X] for key in keys], tuple(keys))
         return _read_array(_from_list(X))
     if hasattr(X, "iloc") and X.ndim == 2 and len(X) == 1:  # a server's usual call: skip Narwhals' schema
         return Table([[cell] for cell in X.iloc[0].tolist()], column_labels(X))
+    if hasattr(X, "isna") and not hasattr(X, "iloc"):  # a pandas Index, or a Series' `values`
+        X = sys.modules["pandas"].Series(X)
     if not isinstance(X, np.ndarray):
         names = column_labels(X)
         if names and len(set(names)) < len(names) and hasattr(X, "iloc"):
@@ -68,7 +76,7 @@ def read_rows(X: Any, keys: Sequence[Hashable] | None = None) -> Array | scipy.s
 def _from_list(rows: Sequence[Any]) -> Array:
     cells = np.array(rows, dtype=object)  # a text dtype would turn numbers and blanks into text
     if cells.ndim == 1 and any(isinstance(row, list | tuple | np.ndarray) for row in rows):
-        raise ValueError("X is not a rectangular array: its rows differ in length.")
+        raise ValueError("X is not a rectangular array: its rows differ in length. Encode them first.")
     return cells.astype(np.float64) if set(map(type, cells.flat)) <= {float, int, bool} else cells
 
 

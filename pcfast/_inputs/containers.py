@@ -57,7 +57,7 @@ def copy_rows(rows: Any) -> Any:
     return rows.copy() if hasattr(type(rows), "copy") else rows.clone() if hasattr(rows, "clone") else rows
 
 
-def as_table(rows: Array, columns: Any, index: Any = None) -> Any:
+def as_table(rows: Array | list[Any], columns: Any, index: Any = None) -> Any:
     """A DataFrame, for a user who has already given us one or a model that was fitted to one."""
     if find_spec("pandas") is None:
         import polars

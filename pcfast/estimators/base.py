@@ -89,7 +89,7 @@ class BaseCombiner(BaseEstimator):
         if domains:
             state["row_encoder_"], matrix = RowEncoder.fit_transform(features)
             target = _target_rows(rows, features, matrix, state)
-            table = matrix if target.columns is None else as_table(matrix, target.columns)
+            table = target.matrix if target.columns is None else as_table(target.matrix, target.columns)
             earlier, spares = getattr(self, "_spare_charts", (None, {}))
             spares = spares if spares and earlier == self._digest(table) else {}
             charts = fit_charts(domains, table, spares, request["random_state"], self.n_threads, self.n_jobs)

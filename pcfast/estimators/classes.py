@@ -13,6 +13,7 @@ from .._inputs.columns import is_blank
 from .._validation import Array
 from ..references.black_box import Outputs
 
+_PLACEHOLDERS = {-1, "", "nan", "None", "<NA>"}  # usual marks of a missing label, not new classes
 _ROUNDING = 0.02  # how far probabilities may be from their bounds, as after half precision or two decimals
 
 
@@ -58,6 +59,11 @@ class ClassColumns:
                 raise ValueError(f"y holds {_listed(seen)}, but classes are {_listed(names)}.")
         else:
             names = _column_names(width, seen, own if own is not None and len(own) == width else None)
+        if placeholders := (seen - set(names)) & _PLACEHOLDERS:
+            raise ValueError(
+                f"y holds {_listed(placeholders)}, which is not a class of predictor. "
+                "Put None or NaN where a row has no label."
+            )
         if strange := [label for label in seen - set(names) if isinstance(label, float) and label % 1 != 0]:
             raise ValueError(f"Unknown label type: y holds continuous values, such as {strange[0]}.")
         try:
@@ -95,7 +101,11 @@ def _column_names(width: int, seen: set[Any], own: Sequence[Hashable] | None) ->
     if own in (None, [*range(width)]) and len(seen) == width:  # as a LabelEncoder numbers them
         is_text = {isinstance(label, str) for label in seen}
         return sorted(seen, key=str if len(is_text) > 1 else None)
-    known = f"gives scores for {width} classes" if own is None else f"has the classes {_listed(own)}"
+    known = (
+        f"gives scores for {width} classes (it must give scores, not labels)"
+        if own is None
+        else f"has the classes {_listed(own)}"
+    )
     raise ValueError(
         f"predictor {known}, but y holds {_listed(seen)}. "
         "Pass classes=, with the label for each of its columns."

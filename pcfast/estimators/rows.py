@@ -25,12 +25,15 @@ def raw_rows_like_fitted(estimator: Any, X: Any) -> Any:
     rows, shape = _checked(X)
     labels, given = columns_of(vars(estimator)), labels_of(rows, "columns")
     if labels is not None and given is not None and given.tolist() != labels.tolist():
-        if missing := [label for label in labels if label not in given]:
-            raise ValueError(
-                f"The column labels of X do not match those of the fit: it lacks {missing[0]!r}."
-            )
+        for what, some, others in ("lacks", labels, set(given)), ("also has", given, set(labels)):
+            if odd := [label for label in some if label not in others]:
+                raise ValueError(
+                    f"The column labels of X do not match those of the fit: it {what} {odd[0]!r}."
+                )
         rows = match_labels("X", rows, "columns", labels, "the X given to fit")
     expected = getattr(estimator, "n_features_in_", None)
+    if expected not in (None, 1) and len(shape) == 1 and hasattr(rows, "iloc"):
+        raise ValueError("X is a Series, but the fit had a table. For one row, pass X.iloc[[position]].")
     if expected is not None and len(shape) > 1 and shape[1] != expected:
         raise ValueError(
             f"X has {shape[1]} features, but {type(estimator).__name__} is expecting "

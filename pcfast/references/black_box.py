@@ -183,7 +183,7 @@ def _with_columns(rows: Any, columns: Any, names: Any) -> Any:
     """The rows for a model that was fitted to a table with the columns `names`."""
     if names is None:
         return rows
-    if isinstance(rows, np.ndarray) and rows.ndim == 2:
+    if isinstance(rows, np.ndarray | list) and len(shape_of(rows)) == 2:
         rows = as_table(rows, names if columns is None else columns)
     given, names = labels_of(rows, "columns"), list(names)
     if given is None or (given := given.tolist()) == names or not set(names) <= set(given):
