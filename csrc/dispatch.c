@@ -1,4 +1,7 @@
 #include <string.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "pcfast.h"
 
@@ -30,4 +33,14 @@ int pc_has_spare_adders(void) {
 #else
     return 0;
 #endif
+}
+
+int pc_integer_products(const char *target) {
+#ifdef __x86_64__
+    unsigned a, b, c, d;
+    if (strcmp(target, "avx512") == 0) return __builtin_cpu_supports("avx512vnni") ? PC_VNNI : 0;
+    if (strcmp(target, "avx2") == 0)
+        return PC_KNOWS_AVX_VNNI && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 4 & 1 ? PC_VNNI : PC_MADD;
+#endif
+    return 0;
 }

@@ -4,6 +4,9 @@
 #include "multiply.h"
 #include "packing.h"
 #include "tiles.h"
+#if HAS_INTEGERS
+#include "integers.h"
+#endif
 
 #include "chart.h"
 #include "products.h"
@@ -38,6 +41,9 @@ const pc_kernels PC_TABLE = {
     .shuffled_factors = shuffled_factors_task,
     .grid_spread = grid_spread_task,
     .grid_read = grid_read_task,
+#endif
+#if HAS_INTEGERS
+    .round = round_task,
 #endif
     .product = product_task,
     .cross_product = cross_product_task,

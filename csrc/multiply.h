@@ -2,7 +2,7 @@
 
 enum { DEPTH = 128 }; /* terms summed at a time: keeps an operand in L1, and rounding errors small */
 enum { BAND = 192 };  /* rows of the left side that stay in L2 while the panels pass */
-enum form { DOT, DISTANCE, PULL, PAIRED };
+enum form { DOT, DISTANCE, PULL, PAIRED, /* on 16-bit integers: */ MADD, VNNI, PAIRED_VNNI };
 
 /* Entry (r, c) is at[r * row + c * column]. */
 typedef struct {
@@ -71,6 +71,59 @@ INLINE void accumulate_paired(vec sum[ROWS][SPAN], pc_int depth, const real *a, 
             UNROLLED(int v = 0; v < SPAN; v++) sum[r][v] += a[2 * WIDTH + r] * AT(b + 2 * WIDTH + v * LANES);
         }
     accumulate(sum, PAIRED_ROWS, DOT, depth, (strided){a, 1, WIDTH}, b, WIDTH, NULL);
+}
+
+/* Each lane of the sum gains the products of both its 16-bit halves in a and b. In assembly, VNNI needs no
+ * further build of the core. */
+INLINE bits add_products(bits sum, const enum form form, bits a, bits b) {
+#if HAS_INTEGERS && defined(__AVX512F__)
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif HAS_INTEGERS
+#if PC_KNOWS_AVX_VNNI
+    if (form == VNNI) __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#endif
+    bits term;
+    if (form == MADD)
+        __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=x"(term) : "x"(a), "xm"(b));
+#endif
+    return sum;
+}
+
+INLINE bits add_both_halves(bits a, bits b) {
+#if HAS_INTEGERS && defined(__AVX512F__)
+    __asm__("vpaddw %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+#endif
+    return a;
+}
+
+#define WORD(at) (*(const stored_word *)(at) + (bits){0})
+#define WORDS(at) (*(const stored_bits *)(at))
+
+/* sum = the dot products of `depth` words. The sums must stay integers until the end, or GCC spills them.
+ * Winograd's form is exact here, even where a partial sum wraps. Its corrections precede the words. */
+INLINE void multiply_integers(vec sum[ROWS][SPAN], const enum form form, pc_int depth, const real *a,
+                              const real *b) {
+    const int height = form == PAIRED_VNNI ? PAIRED_ROWS : ROWS;
+    bits whole[ROWS][SPAN];
+    EACH_ACCUMULATOR(height)
+        whole[r][v] = form == PAIRED_VNNI
+                          ? (bits)(-(words)WORD(a - WIDTH + r) - (words)WORDS(b - WIDTH + v * LANES))
+                          : (bits){0};
+    for (; form == PAIRED_VNNI && depth >= 3; depth -= 3, a += 3 * WIDTH, b += 3 * WIDTH)
+        UNROLLED(int r = 0; r < height; r++) {
+            UNROLLED(int v = 0; v < SPAN; v++)
+                whole[r][v] = add_products(whole[r][v], form,
+                                           add_both_halves(WORD(a + r), WORDS(b + WIDTH + v * LANES)),
+                                           add_both_halves(WORD(a + WIDTH + r), WORDS(b + v * LANES)));
+            UNROLLED(int v = 0; v < SPAN; v++)
+                whole[r][v] = add_products(whole[r][v], form, WORD(a + 2 * WIDTH + r),
+                                           WORDS(b + 2 * WIDTH + v * LANES));
+        }
+    if (form != PAIRED_VNNI || depth) do {
+            EACH_ACCUMULATOR(height)
+                whole[r][v] = add_products(whole[r][v], form, WORD(a + r), WORDS(b + v * LANES));
+        } while (a += WIDTH, b += WIDTH, --depth);
+    EACH_ACCUMULATOR(height) sum[r][v] = __builtin_convertvector(whole[r][v], vec);
 }
 
 /* What the groups of rows in one strip of a product share. */

@@ -140,11 +140,11 @@ static void unpack_task(const void *job, pc_int wave, pc_int index, void *scratc
     const real scale = p->scale, *panels = p->panels;
     for (pc_int first = index * p->chunk; first < end; first += LANES) {
         vec multiple = {0};
-        for (pc_int lane = 0; lane < p->lanes && p->own; lane++)
-            multiple += AT(panels + lane * lane_size + round_up(p->n, WIDTH) * d + first);
+        for (pc_int lane = 0; lane < p->lanes && p->multiples_at; lane++)
+            multiple += AT(panels + lane * lane_size + p->multiples_at + first);
         for (pc_int c = 0; c < d; c += LANES) {
             const pc_int count = MIN(LANES, end - first), features = MIN(LANES, d - c);
-            const pc_int at = panel_offset(first, d) + c * WIDTH;
+            const pc_int at = panel_offset(first, p->panel_rows) + c * WIDTH;
             real *rows = (real *)p->rows + first * d + c;
             vec block[LANES] = {0};
             UNROLLED(int k = 0; k < LANES; k++) {
@@ -160,6 +160,12 @@ static void unpack_task(const void *job, pc_int wave, pc_int index, void *scratc
             } else {
                 for (int i = 0; i < count; i++) memcpy(rows + i * d, block + i, features * sizeof(real));
             }
+        }
+        for (pc_int i = first; i < MIN(end, first + LANES) && p->own_rows; i++) {
+            const real *restrict own = (const real *)p->own_rows + i * d, *restrict centre = p->centre;
+            real *restrict row = (real *)p->rows + i * d;
+            const real share = multiple[i - first] * p->own_scale * p->scale;
+            for (pc_int c = 0; c < d; c++) row[c] -= share * (own[c] - centre[c]);
         }
     }
 }

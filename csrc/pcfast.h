@@ -26,7 +26,20 @@ typedef struct {
     void *cache; /* room for the first tiles of a symmetric sweep, for a later one with the same tiles */
     pc_int cached_tiles;
     int cache_filled;
+    int integers;           /* if not 0, the instruction for rows that are rounded: see integers.h */
+    pc_int run, panel_rows; /* the words in a whole run, and the rows of all runs in a panel */
+    void *columns;          /* or NULL */
 } pc_sample;
+
+/* Older compilers come with assemblers that lack the 256-bit instruction. */
+#if __GNUC__ >= 11 || __clang_major__ >= 12
+#define PC_KNOWS_AVX_VNNI 1
+#else
+#define PC_KNOWS_AVX_VNNI 0
+#endif
+enum { PC_MADD = 1, PC_VNNI = 2 };
+enum { PC_BLOCK = 192 }; /* rows that are whole panels on every target */
+enum { PC_RUN_HEAD = 2, PC_COLUMN_ROWS = PC_RUN_HEAD + PC_BLOCK / 2, PC_PULL_STEP = 24 };
 
 /* Sums over `chunk` rows a task, of x - centre. */
 typedef struct {
@@ -56,7 +69,22 @@ typedef struct {
     double scale;
     int differences, paired;
     int *not_finite;
+    pc_int panel_rows,
+        multiples_at;     /* of the panels to unpack: their height, and where the multiples start */
+    const void *own_rows; /* instead of `own`: row-major, to be centred and multiplied by `own_scale` */
+    double own_scale;
 } pc_packing;
+
+/* From rows to a sample of integers. */
+typedef struct {
+    pc_packing rows;
+    const pc_sample *sample;
+    uint32_t seed;
+    double *squares, *blurs; /* for each row, the sums of its entries' squares and of their scales' */
+    double *steps;           /* the root mean square of its scales, weighted by their runs' squares */
+    double *peaks;           /* its largest entry */
+    double *column_steps;    /* the largest scale in each block's columns */
+} pc_rounding;
 
 /* One pass over the pairs (i of a, j of b), in blocks of `edge` rows and tiles of `tile` rows. */
 typedef struct {
@@ -78,8 +106,7 @@ typedef struct {
     const void *extra;      /* a pc_subsets or a pc_sample_list */
 } pc_sweep;
 
-enum { PC_TOTALS = 8 };  /* a cache line */
-enum { PC_BLOCK = 192 }; /* rows that are whole panels on every target */
+enum { PC_TOTALS = 8 }; /* a cache line */
 
 /* Samples of the same rows. The tiles of the first `held` are kept, and multiplied by those of the later
  * ones, and with `among_held` by one another. */
@@ -174,6 +201,7 @@ typedef struct {
     pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull;
     pc_task list_moments, subset_sweep, subset_alone;
     pc_task factor, shuffled_factors, grid_spread, grid_read; /* only in float64 */
+    pc_task round;                                            /* only in float32, with AVX2 or AVX-512 */
     pc_task product, cross_product, chart_forward, chart_backward;
     pc_task fma_loop;
 } pc_kernels;
@@ -186,5 +214,8 @@ const pc_kernels *pc_find_kernels(const char *target, pc_int itemsize);
 
 /* Whether this CPU adds vectors in other units than it multiplies them, so that `paired` samples pay. */
 int pc_has_spare_adders(void);
+
+/* The fastest instruction for 16-bit products that this CPU has for a target, or 0 if none beats float32. */
+int pc_integer_products(const char *target);
 
 #endif

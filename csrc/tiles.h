@@ -18,6 +18,7 @@ typedef struct {
     pc_int depth;
     real scale;
     int stage;
+    pc_int scales_before; /* with integers, how many rows before a group's words its scales lie */
 } strip_kernel;
 
 /* A group of rows by one strip, over one chunk of features. The last chunk turns the sums into kernel values.
@@ -25,13 +26,18 @@ typedef struct {
 INLINE void kernel_rows(const enum form form, int stage, const strip_kernel *s, const real *rows,
                         const real *bias, real *restrict out) {
     /* Small partial sums round least: a single chunk's pass through 0, and each of several starts there. */
-    const int biased = form != DISTANCE && stage == (FIRST | LAST);
-    const int height = form == PAIRED ? PAIRED_ROWS : ROWS;
+    const int biased = (form == DOT || form == PAIRED) && stage == (FIRST | LAST);
+    const int height = form == PAIRED || form == PAIRED_VNNI ? PAIRED_ROWS : ROWS;
     vec sum[ROWS][SPAN];
     EACH_ACCUMULATOR(height) sum[r][v] = biased ? (vec)AT(s->bias + v * LANES) : (vec){0};
     if (form == PAIRED) accumulate_paired(sum, s->depth, rows, s->rows);
-    if (form != PAIRED)
+    if (form == DOT || form == DISTANCE)
         accumulate(sum, ROWS, form, s->depth, (strided){rows, 1, WIDTH}, s->rows, WIDTH, NULL);
+    if (form >= MADD) {
+        multiply_integers(sum, form, s->depth, rows, s->rows);
+        EACH_ACCUMULATOR(height)
+            sum[r][v] *= AT(s->rows - PC_RUN_HEAD * WIDTH + v * LANES) * rows[r - s->scales_before * WIDTH];
+    }
     if (!(stage & FIRST))
         EACH_ACCUMULATOR(height) sum[r][v] += AT(out + r * WIDTH + v * LANES);
     if (stage & LAST)
@@ -60,6 +66,26 @@ KERNEL_GROUP(whole_pairs, PAIRED, FIRST | LAST)
 KERNEL_GROUP(staged_pairs, PAIRED, s->stage)
 KERNEL_GROUP(staged_dots, DOT, s->stage)
 KERNEL_GROUP(staged_distances, DISTANCE, s->stage)
+typedef void (*kernel_group)(const strip_kernel *, const real *, const real *, real *);
+
+#if HAS_INTEGERS
+#define EACH_STAGE(name, form)                                                                               \
+    KERNEL_GROUP(middle_##name, form, 0)                                                                     \
+    KERNEL_GROUP(first_##name, form, FIRST)                                                                  \
+    KERNEL_GROUP(last_##name, form, s->stage | LAST)                                                         \
+    static const kernel_group name##_groups[] = {middle_##name, first_##name, last_##name};
+EACH_STAGE(madd, MADD)
+EACH_STAGE(vnni, VNNI)
+EACH_STAGE(paired, PAIRED_VNNI)
+
+INLINE kernel_group rounded_group(const pc_sample *a, int paired, int stage) {
+    return (CAN_PAIR && paired                   ? paired_groups
+            : CAN_PAIR || a->integers == PC_VNNI ? vnni_groups
+                                                 : madd_groups)[MIN(stage, LAST)];
+}
+#else
+#define rounded_group(a, paired, stage) NULL
+#endif
 
 /* Asks for the next `count` numbers to be brought to L2, and moves past them. */
 INLINE const real *fetch_ahead(const real *at, pc_int count) {
@@ -69,20 +95,24 @@ INLINE const real *fetch_ahead(const real *at, pc_int count) {
 
 static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int k,
                          pc_int depth) {
-    const pc_int rows = round_up(t.nj, LANES), d = a->d;
+    const pc_int rows = round_up(t.nj, LANES), d = a->integers ? a->panel_rows : a->d;
     const int whole = stage == (FIRST | LAST), paired = CAN_PAIR && a->paired;
     const int height = paired ? PAIRED_ROWS : ROWS;
-    void (*group)(const strip_kernel *, const real *, const real *, real *) =
-        paired           ? (whole ? whole_pairs : staged_pairs)
-        : a->differences ? (whole ? whole_distances : staged_distances)
-                         : (whole ? whole_dots : staged_dots);
+    const kernel_group group = a->integers      ? rounded_group(a, paired, stage)
+                               : paired         ? (whole ? whole_pairs : staged_pairs)
+                               : a->differences ? (whole ? whole_distances : staged_distances)
+                                                : (whole ? whole_dots : staged_dots);
     /* Each group of rows fetches its share of both sides' next chunk, which would come from main memory. */
     const pc_int ahead = stage & LAST ? 0 : depth * height;
     const pc_int strip_share = ahead ? ahead * WIDTH / rows : 0;
     const pc_int panel_share = ahead ? ahead * STRIP / round_up(t.ni, STRIP) : 0;
     for (pc_int i = 0; i < t.ni; i += STRIP) {
         const strip_kernel strip = {(const real *)a->panels + panel_offset(t.i + i, d) + k * WIDTH,
-                                    (const real *)a->bias + t.i + i, depth, a->scale, stage};
+                                    (const real *)a->bias + t.i + i,
+                                    depth,
+                                    a->scale,
+                                    stage,
+                                    PC_RUN_HEAD};
         const real *next_strip = strip.rows + depth * WIDTH;
         for (pc_int top = 0; top < rows; top += WIDTH) {
             const real *panel = (const real *)b->panels + (t.j + top) * d + k * WIDTH;
@@ -104,7 +134,8 @@ static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sa
 static void gaussian_tile(paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int depth,
                           int exponents) {
     const int last = LAST | (exponents ? EXPONENTS : 0);
-    const pc_int chunk = feature_chunk(depth);
+    const pc_int chunk = a->integers ? a->run : feature_chunk(depth), skipped = a->integers ? PC_RUN_HEAD : 0;
+    if (a->integers) depth = a->panel_rows;
 #ifdef PC_BLAS
     if (!a->differences) {
         for (pc_int k = 0; k < depth; k += chunk)
@@ -116,8 +147,8 @@ static void gaussian_tile(paneled out, const pc_sample *a, const pc_sample *b, t
         return;
     }
 #endif
-    for (pc_int k = 0; k < depth; k += chunk)
-        kernel_chunk((k == 0 ? FIRST : 0) | (k + chunk >= depth ? last : 0), out, a, b, t, k,
+    for (pc_int k = skipped; k < depth; k += chunk + skipped)
+        kernel_chunk((k == skipped ? FIRST : 0) | (k + chunk >= depth ? last : 0), out, a, b, t, k,
                      MIN(chunk, depth - k));
 }
 
@@ -221,14 +252,26 @@ static void apply_tile(paneled out, real factor, paneled x, paneled values, pc_i
                 entry(values, c, 0), own ? entry(*own, c, i) : NULL, entry(out, c, i));
 }
 
-/* A sample's pulls are panels like its own, followed by one sum a row. */
-INLINE real *row_sums_of(real *pulls, const pc_sample *a) { return pulls + round_up(a->n, WIDTH) * a->d; }
+/* A sample's pulls are panels of this many rows, followed by one sum a row. */
+INLINE pc_int pull_rows(const pc_sample *a) { return a->integers ? round_up(a->d, PC_PULL_STEP) : a->d; }
+
+INLINE real *row_sums_of(real *pulls, const pc_sample *a) {
+    return pulls + round_up(a->n, WIDTH) * pull_rows(a);
+}
+
+#if HAS_INTEGERS
+static void apply_rounded(real *pulls, real factor, paneled x, const pc_sample *a, const pc_sample *b,
+                          tile t);
+#endif
 
 /* Adds factor * the sum over j of x(j, i) (b_j - a_i) to row i's pull: the core of every gradient. With dot
  * products, the multiple of a_i is only counted, and taken off in unpacking. Returns the sum of x. */
 static double pull_tile(real *pulls, real factor, paneled x, const pc_sample *a, const pc_sample *b, tile t) {
     const paneled own = panels_from(a->panels, t.i, a->d);
     const double total = sum_entries(x, NULL, t, a->differences ? NULL : row_sums_of(pulls, a) + t.i, factor);
+#if HAS_INTEGERS
+    if (a->integers) return apply_rounded(pulls, factor, x, a, b, t), total;
+#endif
     apply_tile(panels_from(pulls, t.i, a->d), factor, x, panels_from(b->panels, t.j, a->d), a->d,
                a->differences ? &own : NULL, t);
     return total;

@@ -54,12 +54,21 @@ typedef int64_t real_bits;
 #define WIDTH STRIP
 #endif
 
+#if PC_BITS == 32 && defined(__AVX2__) && !defined(PC_BLAS)
+#define HAS_INTEGERS 1
+#else
+#define HAS_INTEGERS 0
+#endif
+
 #define FARTHEST BY_PRECISION(1e15f, 1e150) /* its square stays finite */
 #define PADDING_BIAS BY_PRECISION(-1e36f, -1e305)
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real stored_vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 typedef real_bits bits __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits stored_word __attribute__((may_alias));
+typedef real_bits stored_bits __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES)));
 typedef double dvec __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
 #define AT(pointer) (*(stored_vec *)(pointer))
 

@@ -12,8 +12,17 @@ from .chart import ChartStep
 from .factors import MOST_RANK, factor_moments, factorise, shuffled_squares
 from .grids import Grid
 from .products import crossprod, kernel_features, matmul
-from .runtime import HAS_OPENMP, SIMD_TARGET, SIMD_TARGETS, default_threads, prefer_pairs, run_fma_loop
-from .samples import Frame, NotFiniteError, Panels, Sample, Spread
+from .runtime import (
+    HAS_OPENMP,
+    SIMD_TARGET,
+    SIMD_TARGETS,
+    avoid_vnni,
+    default_threads,
+    has_integers,
+    prefer_pairs,
+    run_fma_loop,
+)
+from .samples import Frame, NotFiniteError, Panels, Sample, Spread, count_runs
 from .shuffles import draw_orders, draw_subsets, gathered_sums, member_sums, permuted_dots, subset_sums
 from .sweeps import Pulls, hsic_moments, hsic_pull, kernel_apply, kernel_store, kernel_sum, list_moments
 
@@ -30,6 +39,8 @@ __all__ = [
     "Pulls",
     "Sample",
     "Spread",
+    "avoid_vnni",
+    "count_runs",
     "crossprod",
     "default_threads",
     "draw_orders",
@@ -37,6 +48,7 @@ __all__ = [
     "factor_moments",
     "factorise",
     "gathered_sums",
+    "has_integers",
     "hsic_moments",
     "hsic_pull",
     "kernel_apply",

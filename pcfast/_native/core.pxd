@@ -1,10 +1,11 @@
-from libc.stdint cimport int8_t, int32_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 
 
 # The C core's interface; csrc/pcfast.h explains each field.
 cdef extern from "pcfast.h" nogil:
     ctypedef Py_ssize_t pc_int
     enum: PC_TOTALS, PC_BLOCK, PC_FACTOR_STEP, PC_MOST_RANK
+    enum: PC_COLUMN_ROWS, PC_PULL_STEP, PC_RUN_HEAD, PC_MADD
 
     ctypedef struct pc_sample:
         void* panels
@@ -16,7 +17,9 @@ cdef extern from "pcfast.h" nogil:
         int differences, paired
         void* cache
         pc_int cached_tiles
-        int cache_filled
+        int cache_filled, integers
+        pc_int run, panel_rows
+        void* columns
 
     ctypedef struct pc_survey:
         const void* rows
@@ -40,6 +43,19 @@ cdef extern from "pcfast.h" nogil:
         double scale
         int differences, paired
         int* not_finite
+        pc_int panel_rows, multiples_at
+        const void* own_rows
+        double own_scale
+
+    ctypedef struct pc_rounding:
+        pc_packing rows
+        const pc_sample* sample
+        uint32_t seed
+        double* squares
+        double* blurs
+        double* steps
+        double* peaks
+        double* column_steps
 
     ctypedef struct pc_sweep:
         const pc_sample* a
@@ -131,11 +147,12 @@ cdef extern from "pcfast.h" nogil:
     ctypedef struct pc_kernels:
         pc_int width, itemsize, register_features
         int can_pair
-        pc_task column_sums, radii, pack, unpack
+        pc_task column_sums, radii, pack, unpack, round
         pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull
         pc_task list_moments, subset_sweep, subset_alone, factor, shuffled_factors, grid_spread, grid_read
         pc_task product, cross_product, chart_forward, chart_backward, fma_loop
 
     void* pc_gemm[2]
     bint pc_has_spare_adders()
+    int pc_integer_products(const char* target)
     const pc_kernels* pc_find_kernels(const char* target, pc_int itemsize)

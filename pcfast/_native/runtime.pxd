@@ -22,6 +22,7 @@ cdef Memory allocate(pc_int size, pc_int count=*, bint zeroed=*)
 cdef void* address(array) except? NULL
 cdef const pc_kernels* kernels_for(pc_int itemsize, pc_int features) except NULL
 cdef bint prefers_pairs() noexcept
+cdef int integer_products() noexcept
 cdef int run(
     const pc_kernels* kernels, pc_task task, const void* job, pc_int waves, pc_int tasks, double cost,
     int n_threads, Memory scratch=*, bint ordered=*

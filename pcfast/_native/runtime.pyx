@@ -6,7 +6,9 @@ from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
 from libc.string cimport memset
 
-from .core cimport pc_find_kernels, pc_gemm, pc_has_spare_adders, pc_int, pc_kernels, pc_task
+from .core cimport (
+    PC_MADD, pc_find_kernels, pc_gemm, pc_has_spare_adders, pc_int, pc_integer_products, pc_kernels, pc_task
+)
 
 import os
 
@@ -51,6 +53,7 @@ own_tables[:] = [pc_find_kernels(SIMD_TARGET.encode(), 4), pc_find_kernels(SIMD_
 blas_tables[:] = [pc_find_kernels(b"blas", 4), pc_find_kernels(b"blas", 8)]
 cdef bint prefers_blas = SIMD_TARGET == "baseline"
 cdef bint pairs_pay = pc_has_spare_adders()
+cdef int integers = pc_integer_products(SIMD_TARGET.encode())
 cdef object empty = np.empty, zeros = np.zeros, byte = np.dtype(np.uint8)
 
 
@@ -67,6 +70,21 @@ def prefer_pairs(bint preferred):
     global pairs_pay
     pairs_pay, preferred = preferred, pairs_pay
     return preferred
+
+
+cdef int integer_products() noexcept:
+    return integers
+
+
+def has_integers():
+    """Whether 16-bit products beat float32's on this target."""
+    return integers != 0
+
+
+def avoid_vnni():
+    """Use the 16-bit products of a CPU without VNNI from now on, to test or time them."""
+    global integers
+    integers = PC_MADD if SIMD_TARGET == "avx2" else 0
 
 
 # Finished calls' blocks, oldest first, guarded by the GIL. The system allocator would hand them back, and

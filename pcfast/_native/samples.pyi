@@ -12,12 +12,20 @@ class Spread:
     mean_square: float
     max_square: float
     extent: float
+    square_gap: float
     def __init__(self, samples: tuple[NDArray[Any], ...], n_threads: int) -> None: ...
+
+def count_runs(d: int, fine: bool) -> int: ...
 
 class Panels: ...
 
 class Sample(Panels):
     frame: Frame
+    steps: Any
+    peaks: NDArray[Any]
+    mean_blur: float
+    squares: NDArray[Any]
+    column_step: float
 
 class Frame:
     dtype: np.dtype[Any]
@@ -30,4 +38,13 @@ class Frame:
         goal: str = "statistic",
     ) -> None: ...
     def pack(self, rows: NDArray[Any], weights: NDArray[Any] | None, n_threads: int) -> Sample: ...
+    def pack_rounded(
+        self,
+        rows: NDArray[Any],
+        weights: NDArray[Any] | None,
+        pulls_others: bool,
+        seed: int,
+        n_threads: int,
+        fine: bool = False,
+    ) -> Sample: ...
     def pack_values(self, rows: NDArray[Any], n_threads: int) -> Panels: ...

@@ -1,16 +1,24 @@
 """From users' rows to panels, in the arithmetic that their spread and the bandwidth call for."""
 
 from libc.math cimport M_LOG2E, fabs, frexp, ldexp, sqrt
-from libc.string cimport memcmp, memset
+from libc.stdint cimport uint32_t
+from libc.string cimport memcmp, memcpy, memset
 
-from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_packing, pc_radii, pc_survey, pc_task
-from .runtime cimport Memory, address, allocate, ceil_div, kernels_for, prefers_pairs, round_up, run
+from .core cimport (
+    PC_BLOCK, PC_COLUMN_ROWS, PC_PULL_STEP, PC_RUN_HEAD, PC_TOTALS, pc_int, pc_kernels, pc_packing, pc_radii,
+    pc_rounding, pc_sample, pc_survey, pc_task,
+)
+from .runtime cimport (
+    Memory, address, allocate, ceil_div, integer_products, kernels_for, prefers_pairs, round_up, run
+)
 
 import numpy as np
 
 cdef object FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64), asarray = np.asarray
 cdef double MOVE_COST = 40  # of reading or writing one number, in multiply-adds
 cdef pc_int LEAST_PAIRED_FEATURES = 6, LEAST_PAIRED_ROWS = 64  # below these, measuring for it does not pay
+# Features that share a scale. Shorter runs round more finely, and longer ones convert their sums less often.
+cdef pc_int SHORT_RUN = 128, LONG_RUN = 256
 
 
 class NotFiniteError(ValueError):
@@ -23,6 +31,11 @@ cdef object dtype_of(const pc_kernels* kernels):
 
 cdef pc_int rows_per_task(pc_int d) noexcept:
     return max(16, 32768 // d)
+
+
+cpdef pc_int count_runs(pc_int d, bint fine) noexcept:
+    """Into how many runs a rounded row is cut."""
+    return ceil_div(d, (LONG_RUN if d > 3 * LONG_RUN else SHORT_RUN) // (1 + fine))
 
 
 cdef bint has_few_distinct(rows) except -1:
@@ -41,11 +54,13 @@ cdef class Spread:
     """The mean of pooled samples and their distances to it, in float64. NaN or inf shows in `mean_square`."""
 
     def __init__(self, tuple samples, int n_threads):
-        cdef pc_int d = samples[0].shape[1], n = 0, c, k
-        cdef Memory sums, total = allocate(8 * d)
+        cdef pc_int d = samples[0].shape[1], n = 0, before = 0, c, k
+        cdef Memory sums, total = allocate(16 * d)
         cdef double* part
         cdef pc_radii* radii
         cdef double* shift = <double*>total.at
+        cdef double* earlier = shift + d
+        cdef double gap
         cdef const void* first = address(samples[0])
         cdef bint single = samples[0].itemsize == 4
         self.n_features, self.centre = d, allocate(8 * d)
@@ -54,13 +69,18 @@ cdef class Spread:
             centre[c] = (<const float*>first)[c] if single else (<const double*>first)[c]
             shift[c] = 0
         for rows in samples:
+            before = n
             n += len(rows)
+            memcpy(earlier, shift, 8 * d)
             self.few_count |= has_few_distinct(rows)
             sums = self.survey(kernels_for(rows.itemsize, 0), False, rows, n_threads)
             for k in range(sums.count):
                 part = <double*>(sums.at + k * sums.stride)
                 for c in range(d):
                     shift[c] += part[c]
+        for c in range(d if before else 0):
+            gap = earlier[c] / before - (shift[c] - earlier[c]) / (n - before)
+            self.square_gap += gap * gap
         for c in range(d):
             centre[c] += shift[c] / n
             self.extent = max(self.extent, fabs(centre[c]))
@@ -104,7 +124,8 @@ cdef class Frame:
     error budget, the kernels subtract first instead. A row far outside the spread needs no such care: its
     kernel values with the rows inside are 0. Frames that work together must get the same `features`.
 
-    `goal` is "statistic", "entries", or "distances", which are exactly 0 between equal rows.
+    `goal` is "statistic", "entries", "distances", which are exactly 0 between equal rows, or "integers",
+    for `pack_rounded`, whose caller answers for the error.
     """
 
     def __init__(self, Spread spread, tuple gammas, pc_int itemsize, pc_int features=0, str goal="statistic"):
@@ -124,6 +145,8 @@ cdef class Frame:
         cdef bint expands = goal != "distances" and not unaveraged
         expands &= spread.affords(False, strain, statistic)
         self.template.paired = expands and spread.may_pair and spread.affords(True, strain, statistic)
+        if goal == "integers":
+            expands, self.template.paired, self.template.integers = True, prefers_pairs(), integer_products()
         if expands:
             self.scale = sqrt(2 * rate)
             self.centre = allocate(itemsize * d)
@@ -168,6 +191,42 @@ cdef class Frame:
         sample.fill(&job, rows, n_threads)
         return sample
 
+    def pack_rounded(self, rows, weights, bint pulls_others, uint32_t seed, int n_threads, bint fine=False):
+        """Finite rows as 16-bit integers. With `pulls_others`, gradients may be gathered against them.
+
+        Samples that meet need seeds that are further apart than their rows are many, and the same `fine`,
+        which gives up a third of the speed for shorter runs and a bit more range.
+        """
+        cdef Sample sample = Sample.__new__(Sample)
+        cdef pc_sample* c = &sample.c
+        if not self.template.integers or self.kernels.round == NULL:
+            raise ValueError("This frame does not round its rows.")
+        sample.frame, sample.kernels, sample.c = self, self.kernels, self.template
+        c.paired &= not fine
+        sample.rows, c.n = asarray(rows, FLOAT32, "C"), len(rows)
+        if weights is not None:
+            sample.weights = padded_vector(self.kernels, weights)
+            c.weights = address(sample.weights)
+        cdef pc_int padded = round_up(c.n, self.kernels.width), blocks = ceil_div(c.n, PC_BLOCK)
+        c.run = round_up(ceil_div(c.d, count_runs(c.d, fine)), 16) // 2
+        c.panel_rows = ceil_div(c.d, 2) + PC_RUN_HEAD * ceil_div(c.d, 2 * c.run)
+        sample.memory = allocate(4 * padded * (c.panel_rows + 1))
+        c.panels, c.bias = sample.memory.at, sample.memory.at + 4 * padded * c.panel_rows
+        if pulls_others:
+            sample.columns = allocate(4 * blocks * round_up(c.d, self.kernels.width) * PC_COLUMN_ROWS)
+            c.columns = sample.columns.at
+        measured = np.empty((5, padded))
+        cdef double* at = <double*>address(measured)
+        cdef pc_rounding job = pc_rounding(
+            self.packing(), c, seed, at, at + padded, at + 2 * padded, at + 3 * padded, at + 4 * padded
+        )
+        job.rows.rows, job.rows.n = address(sample.rows), c.n
+        cdef Memory scratch = allocate(8 * c.run * (PC_BLOCK + 16), n_threads)
+        run(self.kernels, self.kernels.round, &job, 1, blocks, MOVE_COST * PC_BLOCK * c.d, n_threads, scratch)
+        sample.squares, blurs, sample.steps, sample.peaks = measured[:4, :c.n]
+        sample.mean_blur, sample.column_step = blurs.sum() / c.n, measured[4, :blocks].max()
+        return sample
+
     def pack_values(self, rows, int n_threads):
         """Plain numbers, to multiply this frame's kernel matrix by."""
         return plain_panels(self.kernels, rows, 1, n_threads)
@@ -200,7 +259,7 @@ cdef class Panels:
 
 
 cdef class Sample(Panels):
-    """Rows packed by a frame."""
+    """Rows packed by a frame. Rounded ones hold what `pc_rounding` measures, in the frame's units."""
 
 
 cdef Panels plain_panels(const pc_kernels* kernels, rows, double scale, int n_threads):
@@ -212,15 +271,26 @@ cdef Panels plain_panels(const pc_kernels* kernels, rows, double scale, int n_th
     return panels
 
 
+cdef pc_int pull_rows(Sample sample) noexcept:
+    return round_up(sample.c.d, PC_PULL_STEP) if sample.c.integers else sample.c.d
+
+
 cdef int unpack(
-    const pc_kernels* kernels, Memory lanes, const void* own, out, double scale, int n_threads
+    const pc_kernels* kernels, Memory lanes, Sample own, out, double scale, int n_threads
 ) except -1:
-    """out = scale * the sum of the lanes' panels, less their multiples of the panels `own`, if given."""
+    """out = scale * the sum of the lanes' first rows. If they are `own`'s pulls, less its multiples."""
     cdef pc_packing job
     memset(&job, 0, sizeof(job))
     job.n, job.d = out.shape
     job.rows, job.panels, job.scale = address(out), lanes.at, scale
-    job.lanes, job.lane_bytes, job.own = lanes.count, lanes.stride, own
+    job.lanes, job.lane_bytes = lanes.count, lanes.stride
+    job.panel_rows = job.d if own is None else pull_rows(own)
+    if own is not None and not own.c.differences:
+        job.multiples_at = round_up(own.c.n, kernels.width) * job.panel_rows
+        if own.c.integers:
+            job.own_rows, job.centre, job.own_scale = address(own.rows), own.frame.centre.at, own.frame.scale
+        else:
+            job.own = own.c.panels
     return move_rows(kernels, kernels.unpack, &job, n_threads)
 
 

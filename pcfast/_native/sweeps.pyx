@@ -1,10 +1,11 @@
 """Passes over all pairs of rows, cut into waves of tasks that write to different places."""
 
+from libc.math cimport fabs
 from libc.string cimport memset
 
 from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_sample, pc_sample_list, pc_sweep, pc_task
 from .runtime cimport Memory, address, allocate, ceil_div, round_up, run
-from .samples cimport Panels, Sample, padded_vector, unpack
+from .samples cimport Panels, Sample, padded_vector, pull_rows, unpack
 
 import numpy as np
 
@@ -35,7 +36,7 @@ cdef pc_sweep plan(Sample a, Sample b, pc_int features, bint in_registers=False,
     job.edge = 768 if in_registers else 192 if wide or job.a.n * job.b.n <= 1 << 24 else 384
     while job.edge > max(48, a.kernels.width) and job.a.n * job.b.n < 16 * job.edge * job.edge:
         job.edge //= 2
-    if wide and job.edge == 192 and a.kernels.width <= 48 and ceil_div(job.a.n, 192) % 2:
+    if wide and job.edge == 192 and a.kernels.width <= 48 and not a.c.columns and ceil_div(job.a.n, 192) % 2:
         for edge in (240, 144):  # a wide sweep has few tasks, and an odd number of them leaves a core idle
             if ceil_div(job.a.n, edge) % 2 == 0:
                 job.edge = edge
@@ -94,7 +95,7 @@ cdef tuple sweep(
 
 
 cdef double pair_cost(Sample sample) noexcept:
-    return sample.c.d + EXP_COST * sample.c.n_ratios
+    return sample.c.d // (2 if sample.c.integers else 1) + EXP_COST * sample.c.n_ratios
 
 
 cdef pc_int panel_bytes(Sample sample, pc_int d) noexcept:
@@ -115,14 +116,40 @@ cdef class Pulls:
         if other is not None and other.c.n < sample.c.n:
             other = None
         cdef pc_sweep job = plan(sample, other, sample.c.d, fits_registers(sample))
-        self.sample, self.lanes = sample, lanes_for(&job, panel_bytes(sample, sample.c.d + 1))
+        self.sample, self.lanes = sample, lanes_for(&job, panel_bytes(sample, pull_rows(sample) + 3))
 
     def gradient(self, double factor, int n_threads):
         out = empty((self.sample.c.n, self.sample.c.d), self.sample.frame.dtype)
-        cdef const void* own = NULL if self.sample.c.differences else self.sample.c.panels
         factor *= self.sample.frame.gradient_scale
-        unpack(self.sample.kernels, self.lanes, own, out, factor, n_threads)
+        unpack(self.sample.kernels, self.lanes, self.sample, out, factor, n_threads)
         return out
+
+    def largest(self, rows):
+        """Of a rounded sample: the largest pull so far on these rows, in the frame's units."""
+        cdef Sample sample = self.sample
+        cdef pc_int d = sample.c.d, width = sample.kernels.width, height = pull_rows(sample), row, lane, c
+        cdef const float* centre = <const float*>sample.frame.centre.at
+        cdef const float* own
+        cdef const float* at
+        cdef double largest = 0, pull, multiple
+        for row in rows:
+            own = <const float*>address(sample.rows) + row * d
+            for c in range(d):
+                pull = multiple = 0
+                for lane in range(self.lanes.count):
+                    at = <const float*>(self.lanes.at + lane * self.lanes.stride)
+                    pull += at[(row // width * height + c) * width + row % width]
+                    multiple += at[round_up(sample.c.n, width) * height + row]
+                largest = max(largest, fabs(pull - multiple * (own[c] - centre[c]) * sample.frame.scale))
+        return largest
+
+    def sizes(self):
+        """Of a rounded sample: each row's sums of the factors that pulled it, of their sizes, and of the
+        squares of the steps that they were rounded in."""
+        cdef pc_int padded = round_up(self.sample.c.n, self.sample.kernels.width)
+        cdef pc_int start = padded * pull_rows(self.sample)
+        sums = self.lanes.borrow(np.float32)[:, start:start + 3 * padded].sum(0, np.float64)
+        return sums.reshape(3, padded)[:, :self.sample.c.n]
 
 
 def kernel_sum(Sample a, Sample b, Pulls pulls, double factor, int n_threads):
@@ -143,7 +170,7 @@ def kernel_apply(Sample a, Sample b, Panels values, out, int n_threads):
     cdef Memory lanes = lanes_for(&job, panel_bytes(a, values.c.d))
     job.values = &values.c
     sweep(a.kernels, a.kernels.kernel_apply, &job, lanes, pair_cost(a) + values.c.d, n_threads)
-    unpack(a.kernels, lanes, NULL, out, 1, n_threads)
+    unpack(a.kernels, lanes, None, out, 1, n_threads)
 
 
 def kernel_store(Sample a, Sample b, out, bint exponents, int n_threads, pc_int first_column=0):

@@ -15,6 +15,7 @@ from .bandwidth import Gamma
 from .centring import Centring
 from .grid_statistics import hsic_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, like_input, same_rows
+from .rounding import hsic_holds, pack_rounded
 
 # Centring keeps the variance of a kernel's entries. Below this share of their mean square, too few of
 # its digits are left for the normalised form: float32 moves to float64, and float64 to a second pass.
@@ -117,8 +118,36 @@ def _hsic_by_pairs(
     gradients: tuple[int, ...],
     threads: int,
 ) -> tuple[float, list[Array] | None]:
+    samples = None if gradients else pack_rounded(kernels, centring.weights, threads)
+    if samples is not None:
+        value = _rounded_value(KernelPair(kernels, centring, threads, samples), normalize)
+        if value is not None:
+            return value, []
     pair = KernelPair(kernels, centring, threads)
     return pair.normalized(gradients) if normalize else pair.plain(gradients)
+
+
+def _rounded_value(pair: KernelPair, normalize: bool) -> float | None:
+    (joint, *variances), _, squares = pair.moments()
+    if normalize and lost_digits(np.array(variances), np.array(squares), 4).any():
+        return None
+    if not hsic_holds(pair.kernels, pair.samples, np.array(variances), pair.centring, normalize)[0, 1]:
+        return None
+    return joint / math.sqrt(variances[0] * variances[1]) if normalize else joint
+
+
+def pack_together(
+    kernels: Sequence[Kernel], weights: Array | None, itemsize: int, n_threads: int
+) -> list[_native.Sample]:
+    """Each kernel's sample, all in one precision of at least `itemsize`."""
+    features = max(kernel.spread.n_features for kernel in kernels)
+    frames = [kernel.frame(itemsize, features) for kernel in kernels]
+    if any(frame.dtype != frames[0].dtype for frame in frames):
+        frames = [kernel.frame(8, features) for kernel in kernels]
+    return [
+        frame.pack(kernel.samples[0], weights, n_threads)
+        for frame, kernel in zip(frames, kernels, strict=True)
+    ]
 
 
 def lost_digits(variance: Any, mean_square: Any, itemsize: int) -> Any:
@@ -133,21 +162,20 @@ class KernelPair:
     pulls_follow = False
     split = 0  # as in `_native.hsic_moments`
 
-    def __init__(self, kernels: tuple[Kernel, Kernel], centring: Centring, n_threads: int) -> None:
+    def __init__(
+        self,
+        kernels: tuple[Kernel, Kernel],
+        centring: Centring,
+        n_threads: int,
+        samples: list[_native.Sample] | None = None,
+    ) -> None:
         self.kernels, self.centring, self.n_threads = kernels, centring, n_threads
         self.diagonals = [len(kernel.gammas) for kernel in kernels]
-        self.pack(4, centring.weights)
+        self.samples = samples or pack_together(kernels, centring.weights, 4, n_threads)
+        self.itemsize = self.samples[0].frame.dtype.itemsize
 
     def pack(self, itemsize: int, weights: Array | None) -> None:
-        features = max(kernel.spread.n_features for kernel in self.kernels)
-        frames = [kernel.frame(itemsize, features) for kernel in self.kernels]
-        self.itemsize = max(frame.dtype.itemsize for frame in frames)
-        if frames[0].dtype != frames[1].dtype:
-            frames = [kernel.frame(8, features) for kernel in self.kernels]
-        self.samples = [
-            frame.pack(kernel.samples[0], weights, self.n_threads)
-            for frame, kernel in zip(frames, self.kernels, strict=True)
-        ]
+        self.samples, self.itemsize = pack_together(self.kernels, weights, itemsize, self.n_threads), itemsize
 
     def sums(self, shifts: list[Array] | None) -> tuple[Sequence[float], Array]:
         """The matrices' three dot products and their row sums, as in `_native.hsic_moments`."""

@@ -13,8 +13,9 @@ from .._validation import Array, as_rows, check_flag, labels_of, match_labels
 from .bandwidth import Gamma
 from .centring import Centring
 from .factors import RESIDUAL, Factor, affordable_rank, factor_of
-from .hsic import hsic, lost_digits
+from .hsic import hsic, lost_digits, pack_together
 from .inputs import Kernel, as_length_scale
+from .rounding import hsic_holds, pack_rounded
 
 _GROUP = 32  # samples of either list in one pass
 _NORMALIZED_BUDGET = {4: 1e-4, 8: 1e-9}
@@ -109,7 +110,7 @@ class _Pool:
         for listed, side in (many, values), (few, values.T):
             unsettled = np.flatnonzero(np.isnan(side).any(1))
             side[[at for at in unsettled if self.kernel(listed[at]).spread.max_square == 0]] = 0
-        for itemsize in sorted({self.itemsize, 8}):
+        for itemsize in (2, 4, 8) if self.itemsize == 4 else (8,):  # 2 stands for rounded rows
             self._by_pairs(many, few, values, itemsize)
         for row, column in np.argwhere(np.isnan(values)):
             x, y = self.kernel(many[row]), self.kernel(few[column])
@@ -207,16 +208,20 @@ class _Pool:
 
     def _one_pass(self, held: Array, streamed: Array, among_held: bool, itemsize: int) -> Array:
         kernels, centring = [self.kernel(index) for index in (*held, *streamed)], self.centring
-        features = max(kernel.spread.n_features for kernel in kernels)
-        itemsize = max(kernel.frame(itemsize, features).dtype.itemsize for kernel in kernels)
-        samples = [
-            kernel.frame(itemsize, features).pack(kernel.samples[0], None, self.n_threads)
-            for kernel in kernels
-        ]
+        samples = (
+            pack_rounded(kernels, None, self.n_threads)
+            if itemsize == 2
+            else pack_together(kernels, None, itemsize, self.n_threads)
+        )
+        first = 0 if among_held else len(held)
+        if samples is None:
+            return np.full((len(kernels) - first, len(held)), np.nan)
         dots, margins = _native.list_moments(samples, len(held), among_held, self.n_threads)
         own, diagonal = dots[:, -1], len(kernels[0].gammas)
         np.fill_diagonal(dots[: len(held)], own[: len(held)])
         joint, variances = centring.products(dots[:, :-1], own, margins, diagonal)
+        if itemsize == 2:
+            joint[~hsic_holds(kernels, samples, variances, centring, self.normalize)[:, : len(held)]] = np.nan
         if self.normalize:
-            variances[lost_digits(variances, own / centring.pairs, itemsize)] = np.nan
-        return self._scaled(joint, variances, variances[: len(held)])[0 if among_held else len(held) :]
+            variances[lost_digits(variances, own / centring.pairs, samples[0].frame.dtype.itemsize)] = np.nan
+        return self._scaled(joint, variances, variances[: len(held)])[first:]

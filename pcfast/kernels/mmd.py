@@ -14,6 +14,7 @@ from .bandwidth import Gamma
 from .grid_statistics import mmd_on_grid, own_term_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, count_pairs, like_input, same_columns
 from .permutation import PermutationResult, judge_splits
+from .rounding import MmdRounding, integer_frame
 from .splits import row_sums
 
 
@@ -101,27 +102,54 @@ def _mmd_by_pairs(
     known_y_term: float | None,
     threads: int,
 ) -> tuple[float, list[Array]]:
-    frame, (x, y) = kernel.frame(), kernel.samples
+    x, y = kernel.samples
     if weights[0] is not None or weights[1] is not None:  # the kernels weigh both sides or neither
         weights = (_or_ones(weights[0], x), _or_ones(weights[1], y))
-    a, b = [frame.pack(kernel.samples[side], weights[side], threads) for side in (0, 1)]
+    diagonals = [selves * len(kernel.gammas) / pairs for pairs, selves in counts]
+    arguments = counts, gradients, None if known_y_term is None else known_y_term - diagonals[1], threads
+    frame, found = integer_frame(kernel), None
+    if frame is not None:
+        rounding = MmdRounding(kernel, weights, gradients, known_y_term is not None)
+        if rounding.pack(frame, threads):
+            found = _sweeps(rounding.samples, len(x) * len(y), *arguments, rounding)
+    if found is None:
+        frame = kernel.frame()
+        samples = [frame.pack(kernel.samples[side], weights[side], threads) for side in (0, 1)]
+        found = _sweeps(samples, len(x) * len(y), *arguments, None)
+    assert found is not None
+    return found[0] + sum(diagonals), found[1]
 
+
+def _sweeps(
+    samples: Sequence[_native.Sample],
+    cross_pairs: int,
+    counts: Sequence[tuple[float, float]],
+    gradients: tuple[int, ...],
+    known_y_term: float | None,
+    threads: int,
+    rounding: MmdRounding | None,
+) -> tuple[float, list[Array]] | None:
+    """MMD² without each row's pair with itself, and its gradients. None if `rounding` cost too much."""
     terms, found, cross = [0.0, known_y_term or 0.0], [], None
     for side in (0, 1):
-        own, other = (b, a) if side else (a, b)
+        own, other, pairs = samples[side], samples[1 - side], counts[side][0]
         pulls = _native.Pulls(own, other) if side in gradients else None
-        pairs, selves = counts[side]
         if side == 0 or known_y_term is None:
-            terms[side] = (
-                _native.kernel_sum(own, None, pulls, 1, threads) + selves * len(kernel.gammas)
-            ) / pairs
-        if pulls is not None:
-            total = _native.kernel_sum(own, other, pulls, -pairs / (len(x) * len(y)), threads)
-            cross = total if cross is None else cross
-            found.append(pulls.gradient(2 / pairs, threads))
-    if cross is None:
-        cross = _native.kernel_sum(a, b, None, 1, threads)
-    return terms[0] + terms[1] - 2 * cross / (len(x) * len(y)), found
+            terms[side] = _native.kernel_sum(own, None, pulls, 1, threads) / pairs
+        if pulls is None:
+            continue
+        size = 0.0 if rounding is None else rounding.largest_pull(side, pulls)
+        total = _native.kernel_sum(own, other, pulls, -pairs / cross_pairs, threads)
+        cross = total if cross is None else cross
+        if rounding is not None and not rounding.gradient_holds(side, pulls, size):
+            return None
+        found.append(pulls.gradient(2 / pairs, threads))
+    cross = (
+        _native.kernel_sum(samples[0], samples[1], None, 1, threads) if cross is None else cross
+    ) / cross_pairs
+    if rounding is not None and not rounding.value_holds(terms, cross):
+        return None
+    return terms[0] + terms[1] - 2 * cross, found
 
 
 def _or_ones(weights: Array | None, rows: Array) -> Array:
