@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import twins
 from hypothesis import given
@@ -187,3 +188,22 @@ def test_a_wide_kernel_does_not_turn_dependence_into_ties():
     assert pcfast.hsic_test(X, X, **options).pvalue == 0.01
     assert 0.05 < pcfast.hsic_test(X, other, **options).pvalue < 1
     assert pcfast.mmd_test(*np.float32([X, X + 1e-4]), gamma=1, n_permutations=99).pvalue == 0.01
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"gamma": [0.1, 1], "unbiased": True, "length_scale": "std", "n_threads": np.int64(1)}]
+)
+@pytest.mark.parametrize("columns", [["a", "b", "c", "d"], pd.MultiIndex.from_product([["a", "b"], [0, 1]])])
+def test_a_saved_reference_gives_the_same_results(tmp_path, monkeypatch, options, columns):
+    Y = pd.DataFrame(np.random.default_rng(0).standard_normal((900, 4), np.float32), columns=columns)
+    batch, path = Y[:20].iloc[:, ::-1] + 0.2, tmp_path / "reference.npz"
+    weighted, reference = (pcfast.ReferenceSample(Y, weights=w, **options) for w in (np.arange(900), None))
+    pcfast.save(weighted, path)
+    for found, expected in zip(
+        pcfast.load(path).mmd2_and_grad(batch), weighted.mmd2_and_grad(batch), strict=True
+    ):
+        np.testing.assert_array_equal(found, expected)
+    expected = reference.test(batch)
+    pcfast.save(reference, path)
+    monkeypatch.delattr("pcfast.kernels.mmd.row_sums")
+    assert pcfast.load(path).test(batch) == expected

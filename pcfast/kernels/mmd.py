@@ -190,6 +190,17 @@ class ReferenceSample:
             term = (_native.kernel_sum(sample, None, None, 1, threads) + selves * len(kernel.gammas)) / pairs
         self._term = term
 
+    @property
+    def _column_labels(self) -> Array | None:
+        return None if self._columns is None else np.fromiter(self._columns.tolist(), object)
+
+    @classmethod
+    def _restore(cls, _column_labels: Array | None, **attributes: Any) -> ReferenceSample:
+        """From saved attributes, with nothing computed again."""
+        sample = cls.__new__(cls)
+        vars(sample).update(attributes, _columns=_column_labels)
+        return sample
+
     def mmd2(self, X: Any, *, weights: Any = None, n_threads: int | None = None) -> float:
         """MMD² between X, with optional `weights`, and this sample."""
         return self._compare(X, weights, n_threads, ())[0]

@@ -137,7 +137,7 @@ class MmdRounding:
         """The error over the budget, as if each row were at right angles to all the others."""
         own = self.samples[side]
         masses = np.exp2(-own.squares / 2)
-        sizes = min(1, self.gap) * masses, 2 * masses, 2 * sum(self.selves) * (masses / _NORM) ** 2
+        sizes = min(0.45, self.gap) * masses, 2 * masses, 2 * sum(self.selves) * (masses / _NORM) ** 2
         return self._gradient_error(side, sizes, (masses * own.peaks).max()) / _GRADIENT
 
     def largest_pull(self, side: int, pulls: _native.Pulls) -> float:

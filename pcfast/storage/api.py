@@ -18,7 +18,7 @@ _READERS = {1: read_version_1, VERSION: read_manifest}
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator or a `combine` result to exactly `path`.
+    """Write a fitted estimator, a `combine` result or a `ReferenceSample` to exactly `path`.
 
     A failure leaves an earlier file whole. Black boxes are not stored: pass them again to `load`.
     """

@@ -23,6 +23,7 @@ from ..estimators.combined import CombinedClassifier, CombinedRegressor
 from ..estimators.combiner import PredictorCombiner
 from ..estimators.ranking import RankSVM
 from ..kernels.features import NystroemBasis
+from ..kernels.mmd import ReferenceSample
 from ..kernels.nystroem import Nystroem
 from ..references.black_box import Absent
 from ..references.domain import ReferenceDomain
@@ -50,6 +51,7 @@ from .rules import (
 
 # What `save` takes.
 MODELS = (
+    ReferenceSample,
     Nystroem,
     ChartMap,
     RankSVM,
@@ -67,6 +69,22 @@ _INPUT_COLUMNS: dict[str, Rule | Field] = {
 _PER_TARGET = either(NUMBER, array("targets"))
 
 _KERNELS = [
+    Kind(
+        "reference_sample",
+        ReferenceSample,
+        {
+            "rows": Field(floats("rows features"), "_rows"),
+            "column_labels": Field(optional(array("features", "O")), "_column_labels"),
+            "weights": Field(optional(array("rows")), "_weights"),
+            "length_scale": Field(optional(array("features")), "_scales"),
+            "gamma": either(POSITIVE, tuple_of(POSITIVE)),
+            "unbiased": FLAG,
+            "own_term": Field(NUMBER, "_term"),
+            "row_sums": Field(optional(array("rows")), "_row_sums"),
+            "n_threads": optional(NUMBER),
+        },
+        make=ReferenceSample._restore,
+    ),
     Kind(
         "nystroem_basis",
         NystroemBasis,
