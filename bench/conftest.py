@@ -2,13 +2,16 @@
 
 import time
 from collections import defaultdict
+from pathlib import Path
 
+import features
 import numpy as np
 import pytest
 
 from pcfast import _native
 from pcfast._threads import resolve_threads
 from pcfast.config import get_config
+from pcfast.kernels.bandwidth import resolve_gamma
 
 _results = defaultdict(dict)
 _work = {}
@@ -16,6 +19,9 @@ _work = {}
 
 def pytest_addoption(parser):
     parser.addoption("--tiny", action="store_true", help="shrink every case, to check that it runs")
+    parser.addoption(
+        "--data", type=Path, help="the data folder of docs/results.md; without it, rows are synthetic"
+    )
 
 
 @pytest.fixture
@@ -25,21 +31,35 @@ def size(request):
 
 
 @pytest.fixture
+def two_samples(request, size):
+    """two_samples(kind, n, m) gives rows of one of `features.KINDS`, and the default gamma for them."""
+
+    def draw(kind, n, m, dtype="float32"):
+        n, m = size(n, min(n, 20)), size(m, min(m, 20))
+        rows = features.rows_of(kind, request.config.getoption("--data"))[: n + m].astype(dtype)
+        assert len(rows) == n + m
+        return rows[:n], rows[n:], resolve_gamma("mean", rows)
+
+    return draw
+
+
+@pytest.fixture
 def race(benchmark):
     """race(case, contender, function) times `function` and files it beside the case's other contenders.
 
     The contender "pcfast" is the one that the others are compared with. `multiply_adds` is the work that
     the case needs, for its share of the machine's float32 limit. `rounds` fixes the repeats of a slow case.
+    `scale` multiplies the time of a peer that does only a part of a case that is too large for it.
     """
 
-    def run(case, contender, function, *, multiply_adds=None, rounds=None):
+    def run(case, contender, function, *, multiply_adds=None, rounds=None, scale=1):
         benchmark.group = case
-        benchmark.extra_info.update(contender=contender, multiply_adds=multiply_adds)
+        benchmark.extra_info.update(contender=contender, multiply_adds=multiply_adds, scale=scale)
         if not benchmark.disabled:
             time.sleep(0.2)  # the last contender's threads stop spinning
         result = benchmark.pedantic(function, rounds=rounds) if rounds else benchmark(function)
         if not benchmark.disabled:
-            _results[case][contender] = benchmark.stats.stats.median
+            _results[case][contender] = scale * benchmark.stats.stats.median
             if multiply_adds:
                 _work[case] = multiply_adds
         return result

@@ -169,3 +169,35 @@ def numpy_hsic_matrix(samples: list[np.ndarray], gamma: float) -> Call:
         return products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
 
     return call
+
+
+def numpy_mmd_value(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    def mean(A: np.ndarray, B: np.ndarray) -> float:
+        return (numpy_kernel(A, B, gamma) @ np.ones(len(B), B.dtype)).sum(dtype=float) / (len(A) * len(B))
+
+    return lambda: mean(X, X) + mean(Y, Y) - 2 * mean(X, Y)
+
+
+def numpy_hsic_value(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    return lambda: np.vdot(numpy_kernel(X, X, gamma), numpy_centred(Y, gamma)) / len(X) ** 2
+
+
+def numpy_hsic_test(X: np.ndarray, Y: np.ndarray, gamma: float, count: int) -> Call:
+    def call() -> tuple[float, float]:
+        K, L, rng = numpy_centred(X, gamma), numpy_centred(Y, gamma), np.random.default_rng(0)
+        orders = [np.arange(len(K)), *(rng.permutation(len(K)) for _ in range(count))]
+        values = np.array([np.vdot(K, L.take(order, 0).take(order, 1)) for order in orders]) / K.size
+        return values[0], np.mean(values >= values[0])
+
+    return call
+
+
+def numpy_screening(X: np.ndarray, y: np.ndarray, gamma: float) -> Call:
+    """CKA of each column with a target, whose matrix is built once."""
+
+    def call() -> np.ndarray:
+        L = numpy_centred(y[:, None], gamma)
+        matrices = (numpy_centred(column[:, None], gamma) for column in X.T)
+        return np.array([np.vdot(K, L) / np.sqrt(np.vdot(K, K)) for K in matrices]) / np.sqrt(np.vdot(L, L))
+
+    return call

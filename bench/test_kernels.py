@@ -95,27 +95,109 @@ def test_nystroem_transform(race, size, contender, n, d):
     race(f"Nyström transform, {n:,} x {d:,}", contender, lambda: transform(X), multiply_adds=work)
 
 
-@pytest.mark.parametrize("contender", ["pcfast", "hyppo"])
-@pytest.mark.parametrize("kind", ["MMD", "HSIC"])
-@pytest.mark.filterwarnings("ignore:The number of replications is low")
-def test_permutation_tests(race, size, contender, kind):
-    X, Y = np.random.default_rng(0).normal(size=(2, size(1000, 40), 10))
-    if kind == "MMD":
-        call = functools.partial(pcfast.mmd_test, X, Y, gamma="median", n_permutations=200)
-    else:
-        call = functools.partial(
-            pcfast.hsic_test, X, Y, gamma_x="median", gamma_y="median", n_permutations=200
+against_numpy = pytest.mark.parametrize("contender", ["pcfast", "numpy"])
+
+
+@against_numpy
+@pytest.mark.parametrize(("kind", "n"), [("text", 3000), ("pixels", 3000), ("ResNet", 1500)])
+def test_real_features(race, two_samples, agreeing, contender, kind, n):
+    X, Y, gamma = two_samples(kind, n, n)
+    call = agreeing(contender, MMD_PEERS, lambda: pcfast.mmd2_and_grad(X, Y, gamma=gamma), X, Y, gamma)
+    race(f"MMD + gradient, {kind}, {n:,}²", contender, call, multiply_adds=2 * n * n * (2 * X.shape[1] + EXP))
+
+
+@against_numpy
+def test_a_narrow_kernel(race, two_samples, contender):
+    X, Y, gamma = two_samples("ResNet", 1500, 1500)
+    calls = {
+        "pcfast": lambda: pcfast.mmd2(X, Y, gamma=8 * gamma),
+        "numpy": peers.numpy_mmd_value(X, Y, 8 * gamma),
+    }
+    assert calls["numpy"]() == pytest.approx(calls["pcfast"](), abs=1e-5)
+    race("MMD, ResNet, 1,500², 8 x gamma", contender, calls[contender])
+
+
+@against_numpy
+@pytest.mark.parametrize("tails", ["normal", "Cauchy"])
+@pytest.mark.parametrize(("n", "d"), [(300_000, 1), (100_000, 2), (100_000, 3)])
+def test_few_features(race, size, agreeing, contender, n, d, tails):
+    n, part, rng = size(n, 3000), size(8000, 100), np.random.default_rng(0)
+    X, Y = np.float32((rng.standard_normal if tails == "normal" else rng.standard_cauchy)((2, n, d)))
+    Y += 0.2
+    gamma = pcfast.resolve_gamma("mean" if tails == "normal" else "median", X)
+    case = f"MMD + gradient, {tails}, {n:,}², d = {d}"
+    if contender == "pcfast":
+        race(case, contender, lambda: pcfast.mmd2_and_grad(X, Y, gamma=gamma))
+    elif tails == "normal":  # NumPy's dot products overflow on Cauchy rows, and would take as long
+        X, Y = X[:part], Y[:part]
+        call = agreeing(contender, MMD_PEERS, lambda: pcfast.mmd2_and_grad(X, Y, gamma=gamma), X, Y, gamma)
+        race(case, contender, call, scale=(n / part) ** 2)
+
+
+@against_numpy
+@pytest.mark.parametrize("d", [16, 384])
+@pytest.mark.parametrize(
+    ("function", "n", "m"),
+    [("mmd_test", 1000, 1000), ("mmd_test", 1500, 1500), ("mmd_test", 200, 5000), ("reference", 200, 5000)],
+)
+def test_mmd_tests(race, two_samples, contender, function, n, m, d):
+    X, Y = (rows[:, :d].copy() for rows in two_samples("text", n, m)[:2])
+    reference = pcfast.ReferenceSample(Y)
+    ours = {
+        "mmd_test": lambda: pcfast.mmd_test(X, Y, gamma=reference.gamma),
+        "reference": lambda: reference.test(X),
+    }[function]
+    theirs = peers.numpy_mmd_test(X, Y, reference.gamma, 1000)
+    (statistic, pvalue), expected = theirs(), ours()
+    assert statistic == pytest.approx(expected.statistic, abs=1e-6)
+    assert pvalue == pytest.approx(expected.pvalue, abs=0.08)
+    race(f"{function}, {n:,} against {m:,}, d = {d}", contender, ours if contender == "pcfast" else theirs)
+
+
+@against_numpy
+@pytest.mark.parametrize(("n", "d"), [(1000, 1), (1000, 16), (100_000, 1)])
+def test_hsic_test(race, size, contender, n, d):
+    X, Y = np.random.default_rng(0).standard_normal((2, size(n, 100), d), np.float32)
+    ours = functools.partial(pcfast.hsic_test, X, Y, gamma_x=1 / d, gamma_y=1 / d)
+    case = f"hsic_test, {n:,} rows, d = {d}"
+    if contender == "pcfast":
+        race(case, contender, ours)
+    elif n <= 1000:
+        statistic, _ = race(case, contender, peers.numpy_hsic_test(X, Y, 1 / d, 200), scale=5)
+        assert statistic == pytest.approx(ours().statistic, abs=1e-6)
+
+
+@against_numpy
+def test_layers(race, two_samples, contender):
+    X, _, gamma = two_samples("pixels", 1000, 1)
+    layers, rng = [X[:, :768] * np.float32(gamma**0.5)], np.random.default_rng(0)
+    while len(layers) < 12:
+        layers.append(
+            0.9 * layers[-1] + np.tanh(layers[-1] @ rng.standard_normal((768, 768), np.float32) / 64)
         )
-    if contender == "hyppo":
-        # hyppo reports a normalised root, which test_conventions.py checks. Here the verdicts must agree.
-        hyppo = pytest.importorskip("hyppo")
-        test = (hyppo.ksample.MMD() if kind == "MMD" else hyppo.independence.Hsic()).test
-        assert test(X[:100], X[:100] ** 2, reps=50, auto=False)[1] < 0.05
-        assert call.func(X[:100], X[:100] ** 2, n_permutations=50).pvalue < 0.05
-        call = functools.partial(test, X, Y, reps=200, auto=False, workers=-1, random_state=0)
+    calls = {
+        "pcfast": lambda: pcfast.hsic_matrix(layers, gamma=1.0),
+        "numpy": peers.numpy_hsic_matrix(layers, 1.0),
+    }
+    np.testing.assert_allclose(calls["numpy"](), calls["pcfast"](), atol=1e-3)
+    race("hsic_matrix, 12 layers of 1,000 x 768", contender, calls[contender])
+
+
+@pytest.mark.parametrize("contender", ["pcfast", "numpy", "a loop over hsic"])
+def test_screening(race, size, contender):
+    X = np.random.default_rng(0).standard_normal((size(1000, 100), size(2000, 40)), np.float32)
+    y, part = X[:, 0] ** 2 + X[:, 1], X[:, : X.shape[1] // 20]
+    calls = {
+        "pcfast": lambda: pcfast.hsic_matrix(list(X.T), [y])[:, 0],
+        "numpy": peers.numpy_screening(part, y, 1.0),
+        "a loop over hsic": lambda: [pcfast.hsic(column, y, normalize=True) for column in part.T],
+    }
+    np.testing.assert_allclose(
+        calls["numpy"](), pcfast.hsic_matrix(list(part.T), [y], gamma=1.0)[:, 0], atol=1e-3
+    )
     race(
-        f"{kind} test, 1,000 rows, 200 permutations",
+        "hsic_matrix, 2,000 columns against one",
         contender,
-        call,
-        rounds=1 if contender == "hyppo" else None,
+        calls[contender],
+        scale=1 if contender == "pcfast" else 20,
     )

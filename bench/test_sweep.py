@@ -17,6 +17,8 @@ FEATURES = [1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 33, 64, 65, 129, 256, 513, 1024, 20
 SHAPES = [(10, 10, 3), (61, 67, 9), (1001, 997, 2), (2503, 1999, 31), (1201, 1499, 777)]
 LOPSIDED = [(50, 200_000, 16), (200_000, 50, 16), (50, 50_000, 300), (100_000, 1, 100), (1, 100_000, 100)]
 PRECISIONS = ["float32", "float64"]
+REAL_FUNCTIONS = ["mmd2", "mmd2_and_grad", "hsic", "hsic_and_grad", "hsic_matrix", "mmd_test", "hsic_test"]
+REAL_FUNCTIONS += ["rbf_kernel", "rbf_kernel(X)", "kernel_matmul", "Nystroem"]
 
 
 def draw(n, m, d, dtype, size):
@@ -90,3 +92,59 @@ def test_nystroem(race, size, contender, n, m, d, dtype):
     compare(
         race, f"sweep Nystroem {dtype} {n}x{m}x{d}", contender, lambda: model.transform(X)[:, :rank], theirs
     )
+
+
+def real_calls(X, Y, gamma):
+    V, paired, both = Y[:, :5].copy(), X[::-1].copy(), {"gamma_x": gamma, "gamma_y": gamma}
+    model = pcfast.Nystroem(gamma=gamma, landmarks=Y[:301]).fit(X)
+    factor, layers = model.normalization_.T.astype(X.dtype), [X, paired, np.roll(X, 1, axis=0)]
+    return {
+        "mmd2": (lambda: pcfast.mmd2(X, Y, gamma=gamma), peers.numpy_mmd_value(X, Y, gamma)),
+        "mmd2_and_grad": (lambda: pcfast.mmd2_and_grad(X, Y, gamma=gamma), peers.numpy_mmd(X, Y, gamma)),
+        "hsic": (lambda: pcfast.hsic(X, paired, **both), peers.numpy_hsic_value(X, paired, gamma)),
+        "hsic_and_grad": (
+            lambda: pcfast.hsic_and_grad(X, paired, **both),
+            peers.numpy_hsic(X, paired, gamma),
+        ),
+        "hsic_matrix": (
+            lambda: pcfast.hsic_matrix(layers, gamma=gamma),
+            peers.numpy_hsic_matrix(layers, gamma),
+        ),
+        "mmd_test": (
+            lambda: pcfast.mmd_test(X, Y, gamma=gamma)[0],
+            lambda: peers.numpy_mmd_test(X, Y, gamma, 1000)()[0],
+        ),
+        "hsic_test": (
+            lambda: pcfast.hsic_test(X, paired, n_permutations=50, **both)[0],
+            lambda: peers.numpy_hsic_test(X, paired, gamma, 50)()[0],
+        ),
+        "rbf_kernel": (lambda: pcfast.rbf_kernel(X, Y, gamma), lambda: peers.numpy_kernel(X, Y, gamma)),
+        "rbf_kernel(X)": (lambda: pcfast.rbf_kernel(X, gamma=gamma), lambda: peers.numpy_kernel(X, X, gamma)),
+        "kernel_matmul": (
+            lambda: pcfast.kernel_matmul(X, Y, V, gamma=gamma),
+            lambda: peers.numpy_kernel(X, Y, gamma) @ V,
+        ),
+        "Nystroem": (
+            lambda: model.transform(X)[:, : len(factor)],
+            lambda: peers.numpy_kernel(X, model.components_, gamma) @ factor,
+        ),
+    }
+
+
+@pytest.mark.benchmark(max_time=0.15, min_rounds=3)
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize(
+    ("kind", "n", "m"),
+    [
+        ("digits", 257, 301),
+        ("text", 263, 259),
+        ("ResNet", 271, 283),
+        ("GIST", 1009, 877),
+        ("word counts", 613, 947),
+        ("ResNet", 1103, 1013),
+    ],
+)
+@pytest.mark.parametrize("function", REAL_FUNCTIONS)
+def test_real_features(race, two_samples, contender, function, kind, n, m, dtype):
+    calls = real_calls(*two_samples(kind, n, m, dtype))[function]
+    compare(race, f"real {function} {dtype} {kind} {n}x{m}", contender, *calls)
