@@ -136,17 +136,23 @@ typedef struct {
 
 enum { PC_FACTOR_STEP = 24, PC_MOST_RANK = 1024 };
 
-/* A factor F for each of a stack of samples, with log2 k(a, b) = -rate |a - b|^2. */
 typedef struct {
-    const void *rows;
-    const double *rates;
-    pc_int n, d, most_rank;
+    const void *at;
+    pc_int stride, itemsize; /* in bytes */
+} pc_rows;
+
+/* A factor F for each of many samples, with log2 k(a, b) = -rate |a - b|^2. With `other`, they have one
+ * feature, and only their moments are kept. */
+typedef struct {
+    const pc_rows *samples;
+    const double *rates; /* or with `other` NULL, for the rule "mean" */
+    pc_int count, chunk, n, d, most_rank;
     double tolerance;  /* the share of the trace that may be left */
-    pc_int *ranks;     /* 0 where most_rank is too few */
-    const void *other; /* NULL, or n x columns */
+    pc_int *ranks;     /* 0 where most_rank is too few, or a feature has no usual spread */
+    const void *other; /* NULL, or n x columns, centred */
     pc_int columns;
     double *squares;                 /* summed over each column of F' other */
-    double *own_squares, *diagonals; /* NULL, or those of F'F, and the diagonal of F F' */
+    double *own_squares, *diagonals; /* NULL, or those of the centred kernel matrix */
 } pc_factoring;
 
 typedef struct {

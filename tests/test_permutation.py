@@ -117,7 +117,7 @@ def test_hsic_p_values_are_those_of_the_dense_matrices(route, case, n, d, severa
         )
         patch.setattr(pairings, "_STORED_ROWS", 200 * (route == "stored"))
         result = pcfast.hsic_test(x, y, gamma_x=gamma, gamma_y=gamma, unbiased=unbiased, n_permutations=30)
-    assert result.statistic == pytest.approx(np.sum(K * L), abs=1e-12, rel=0)
+    assert result.statistic == pytest.approx(np.sum(K * L), abs=twins.BUDGET[dtype]["statistic"], rel=0)
     assert result.pvalue == share_reaching(
         np.sum(K * L), [np.sum(K * L[order][:, order]) for order in orders]
     )

@@ -89,10 +89,14 @@ cdef extern from "pcfast.h" nogil:
         double* sums
         pc_int size, tile
 
+    ctypedef struct pc_rows:
+        const void* at
+        pc_int stride, itemsize
+
     ctypedef struct pc_factoring:
-        const void* rows
+        const pc_rows* samples
         const double* rates
-        pc_int n, d, most_rank
+        pc_int count, chunk, n, d, most_rank
         double tolerance
         pc_int* ranks
         const void* other

@@ -6,8 +6,8 @@ MOST_RANK: int
 
 def factorise(rows: NDArray[Any], gamma: float, tolerance: float, most_rank: int) -> NDArray[Any] | None: ...
 def factor_moments(
-    samples: NDArray[Any],
-    gammas: NDArray[Any],
+    columns: list[NDArray[Any]],
+    gammas: list[float] | None,
     other: NDArray[Any],
     tolerance: float,
     most_rank: int,

@@ -1,5 +1,6 @@
 """Random arrangements of rows, and the sums that a permutation test needs of each."""
 
+from cython cimport floating
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint64_t
 from libc.string cimport memset
 
@@ -175,37 +176,48 @@ def gathered_sums(Frame frame, rows, members, int n_threads):
 
 
 cdef struct Shuffles:
-    const double* fixed
-    const double* moved
+    const void* fixed
+    const void* moved
     const int32_t* orders
     double* dots
-    pc_int n
+    pc_int n, itemsize
 
 
-cdef void permuted_dot(const void* job, pc_int _wave, pc_int index, void* _scratch) noexcept nogil:
-    cdef const Shuffles* s = <const Shuffles*>job
-    cdef const int32_t* order = s.orders + index * s.n
-    cdef const double* fixed
-    cdef const double* moved
-    cdef double[4] sums = [0, 0, 0, 0]
+cdef inline double symmetric_dot(
+    const floating* fixed, const floating* whole, const int32_t* order, pc_int n
+) noexcept nogil:
+    cdef const floating* moved
+    cdef floating[4] sums
+    cdef double total = 0
     cdef pc_int i, j, k
-    for i in range(s.n):
-        fixed, moved = s.fixed + i * s.n, s.moved + order[i] * s.n
+    for i in range(n):
+        moved = whole + order[i] * n
+        sums[:] = [0, 0, 0, 0]
         for j in range(i // 4):
             for k in range(4):
                 sums[k] += fixed[4 * j + k] * moved[order[4 * j + k]]
         for j in range(i - i % 4, i):
             sums[0] += fixed[j] * moved[order[j]]
-        sums[1] += 0.5 * fixed[i] * moved[order[i]]
-    s.dots[index] = 2 * (sums[0] + sums[1] + sums[2] + sums[3])
+        total += 2 * (<double>sums[0] + sums[1] + sums[2] + sums[3]) + <double>fixed[i] * moved[order[i]]
+        fixed += n
+    return total
+
+
+cdef void permuted_dot(const void* job, pc_int _wave, pc_int index, void* _scratch) noexcept nogil:
+    cdef const Shuffles* s = <const Shuffles*>job
+    cdef const int32_t* order = s.orders + index * s.n
+    if s.itemsize == 4:
+        s.dots[index] = symmetric_dot(<const float*>s.fixed, <const float*>s.moved, order, s.n)
+    else:
+        s.dots[index] = symmetric_dot(<const double*>s.fixed, <const double*>s.moved, order, s.n)
 
 
 def permuted_dots(fixed, moved, orders, int n_threads):
-    """<fixed, moved[order][:, order]> for each int32 row of `orders`, of two symmetric float64 matrices."""
+    """<fixed, moved[order][:, order]> for each int32 row of `orders`, of two symmetric matrices."""
     dots = np.empty(len(orders))
     cdef Shuffles job = Shuffles(
-        <double*>address(fixed), <double*>address(moved), <int32_t*>address(orders), <double*>address(dots),
-        len(fixed),
+        address(fixed), address(moved), <int32_t*>address(orders), <double*>address(dots), len(fixed),
+        fixed.itemsize,
     )
     run(kernels_for(8, 0), permuted_dot, &job, 1, len(orders), 8.0 * job.n * job.n, n_threads)
     return dots

@@ -9,7 +9,7 @@ from .._validation import Array
 from .inputs import Kernel
 
 # The share of a kernel's trace that a factor may leave out, by itemsize. HSIC moves by less than that.
-RESIDUAL = {4: 1e-7, 8: 1e-14}
+RESIDUAL = {4: 4e-7, 8: 1e-14}
 _FACTOR_BYTES = 512 << 20
 _FEW_FEATURES, _FEW_DISTINCT = 3, 32  # with more features, only repeated rows give a low rank
 
@@ -35,8 +35,10 @@ def affordable_rank(n_rows: int, most_rank: int) -> int:
 
 def factor_of(kernel: Kernel, itemsize: int, most_rank: int) -> Factor | None:
     """The factor of a kernel on one sample, within the budget of `itemsize`, if `most_rank` allows one."""
-    rows, parts = np.asarray(kernel.samples[0], np.float64), []
+    rows, parts = kernel.samples[0], []
     if rows.shape[1] > _FEW_FEATURES:
+        if len(np.unique(rows[: 2 * _FEW_DISTINCT].sum(1))) > _FEW_DISTINCT:
+            return None
         most_rank = min(most_rank, _FEW_DISTINCT * len(kernel.gammas))
     most_rank = affordable_rank(len(rows), most_rank)
     for gamma in kernel.gammas:

@@ -19,7 +19,8 @@ from .rounding import hsic_holds, pack_rounded
 
 _GROUP = 32  # samples of either list in one pass
 _NORMALIZED_BUDGET = {4: 1e-4, 8: 1e-9}
-_SLAB_NUMBERS = 1 << 18
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+_SLAB_NUMBERS = 1 << 22
 _JOINED_COLUMNS = 480
 
 
@@ -68,6 +69,24 @@ def _named(name: str, samples: Any) -> dict[str, Any]:
     return named
 
 
+def _as_view(name: str, sample: Any) -> Array:
+    """As `as_rows`, but a column of a float matrix stays in place."""
+    if (
+        type(sample) is np.ndarray
+        and sample.ndim == 1
+        and sample.dtype in _FLOATS
+        and sample.flags.aligned
+        and len(sample)
+    ):
+        return sample[:, None]
+    return as_rows(name, sample, finite=False)
+
+
+def _fill(values: Array, rows: Array, columns: Array, block: Array) -> None:
+    place = np.ix_(rows, columns)
+    values[place] = np.where(np.isnan(values[place]), block, values[place])
+
+
 class _Pool:
     """Checked samples, known by position. A route gives NaN for a pair that it cannot hold to the budget."""
 
@@ -79,9 +98,10 @@ class _Pool:
         labelled = ((name, labels_of(sample, "index")) for name, sample in named.items())
         owner, labels = next((each for each in labelled if each[1] is not None), ("", None))
         self.rows = [
-            as_rows(name, match_labels(name, sample, "index", labels, owner), finite=False)
+            _as_view(name, match_labels(name, sample, "index", labels, owner))
             for name, sample in named.items()
         ]
+        self.is_single = np.array([rows.shape[1] == 1 for rows in self.rows])
         for name, rows in zip(self.names, self.rows, strict=True):
             if len(rows) != len(self.rows[0]):
                 raise ValueError(
@@ -94,7 +114,7 @@ class _Pool:
 
     def kernel(self, index: int) -> Kernel:
         if index not in self.kernels:
-            rows = self.rows[index]
+            rows = np.ascontiguousarray(self.rows[index])
             scales = as_length_scale("length_scale", self.scale, self.given[index], rows.shape[1])
             self.kernels[index] = Kernel(
                 "gamma", self.gamma, {self.names[index]: rows}, self.n_threads, scales
@@ -106,10 +126,11 @@ class _Pool:
         values = np.full((len(many), len(few)), np.nan)
         if many is few:
             values[np.triu_indices(len(many), 1)] = 0
-        self._by_factors(many, few, values)
-        for listed, side in (many, values), (few, values.T):
-            unsettled = np.flatnonzero(np.isnan(side).any(1))
-            side[[at for at in unsettled if self.kernel(listed[at]).spread.max_square == 0]] = 0
+        for itemsize in sorted({self.itemsize, 8}):
+            self._by_factors(many, few, values, itemsize)
+            for listed, side in (many, values), (few, values.T):
+                unsettled = np.flatnonzero(np.isnan(side).any(1))
+                side[[at for at in unsettled if self.kernel(listed[at]).spread.max_square == 0]] = 0
         for itemsize in (2, 4, 8) if self.itemsize == 4 else (8,):  # 2 stands for rounded rows
             self._by_pairs(many, few, values, itemsize)
         for row, column in np.argwhere(np.isnan(values)):
@@ -127,28 +148,32 @@ class _Pool:
     def _scaled(self, joint: Array, variances: Array, other_variances: Array) -> Array:
         return joint / np.sqrt(variances)[:, None] / np.sqrt(other_variances) if self.normalize else joint
 
-    def _by_factors(self, many: Array, few: Array, values: Array) -> None:
-        """Single columns among `many`, against those of `few` that have a low-rank factor."""
+    def _by_factors(self, many: Array, few: Array, values: Array, itemsize: int) -> None:
+        """What is still NaN of single columns among `many`, against those of `few` with a low-rank factor."""
         n = self.centring.n_rows
-        singles = np.flatnonzero([self.rows[index].shape[1] == 1 for index in many])
+        singles = np.flatnonzero(np.isnan(values).any(1) & self.is_single[many])
         if not len(singles) or len(self.kernel(few[0]).gammas) > 1:
             return
         most_rank, step = affordable_rank(n, n // 4), max(self.n_threads, _SLAB_NUMBERS // n)
-        group, factors = [], []
-        for column, index in enumerate(few):
-            factor = factor_of(self.kernel(index), self.itemsize, most_rank)
-            if factor is not None:
+        open_columns, group, factors = np.flatnonzero(np.isnan(values[singles]).any(0)), [], []
+        for column in open_columns:
+            factor = factor_of(self.kernel(few[column]), itemsize, most_rank)
+            if factor is not None and self.kernel(few[column]).spread.max_square > 0:
                 group.append(column)
                 factors.append(factor)
-            if factors and (column == len(few) - 1 or sum(each.rank for each in factors) > _JOINED_COLUMNS):
-                wanted = singles[singles >= group[0]] if many is few else singles
+            if factors and (
+                column == open_columns[-1] or sum(each.rank for each in factors) > _JOINED_COLUMNS
+            ):
+                wanted = singles[np.isnan(values[singles[:, None], group]).any(1)]
                 for first in range(0, len(wanted), step):
                     slab = wanted[first : first + step]
-                    values[slab[:, None], group] = self._against(many[slab], factors, most_rank)
+                    _fill(
+                        values, slab, np.array(group), self._against(many[slab], factors, itemsize, most_rank)
+                    )
                 group, factors = [], []
 
-    def _against(self, indices: Array, factors: list[Factor], most_rank: int) -> Array:
-        centring, residual = self.centring, RESIDUAL[self.itemsize]
+    def _against(self, indices: Array, factors: list[Factor], itemsize: int, most_rank: int) -> Array:
+        centring, residual = self.centring, RESIDUAL[itemsize]
         columns, gammas = self._columns(indices)
         other = np.hstack([factor.columns for factor in factors])
         found, squares, own, diagonals = _native.factor_moments(
@@ -167,8 +192,8 @@ class _Pool:
         grams = [_native.crossprod(factor.columns, factor.columns, 1) for factor in factors]
         other_own = np.array([np.square(gram).sum() for gram in grams])
         variances = [self._variances(own, diagonals), self._variances(other_own, other_diagonals)]
-        for each in variances:  # what a factor leaves out counts in proportion to the root of its variance
-            each[each < (4 * residual / _NORMALIZED_BUDGET[self.itemsize]) ** 2] = np.nan
+        for each in variances:  # what a factor leaves out may be missing from a variance
+            each[each < 2 * residual / _NORMALIZED_BUDGET[self.itemsize]] = np.nan
         return self._scaled(joint, *variances)
 
     def _variances(self, squares: Array, diagonals: Array) -> Array:
@@ -176,21 +201,15 @@ class _Pool:
             return squares / self.centring.pairs
         return self.centring.of_centred(squares, np.square(diagonals).sum(1), diagonals.sum(1) ** 2)
 
-    def _columns(self, indices: Array) -> tuple[Array, Array]:
-        """Single columns as a float64 stack, and their gammas. The usual rule is applied to all at once."""
-        if self.scale is None and isinstance(self.gamma, str) and self.gamma == "mean":
-            columns = np.array([self.rows[index] for index in indices], np.float64)
-            with np.errstate(invalid="ignore", over="ignore"):  # `kernel` names what is wrong with a column
-                gaps = columns - columns[:, :1]
-                gaps -= gaps.mean(1, keepdims=True)
-                gammas = np.abs(gaps, out=gaps).mean((1, 2))
-            usual = (gammas > 1e-100) & (gammas < 1e100)
-            gammas[usual] **= -2
-            gammas[~usual] = [self.kernel(index).gammas[0] for index in indices[~usual]]
-            return columns, gammas
+    def _columns(self, indices: Array) -> tuple[list[Array], list[float] | None]:
+        """Single columns and their gammas. The usual options need no `Kernel`, which is slow beside them."""
+        if self.scale is None and (not isinstance(self.gamma, str) or self.gamma == "mean"):
+            gammas = (
+                None if isinstance(self.gamma, str) else [self.kernel(indices[0]).gammas[0]] * len(indices)
+            )
+            return [self.rows[index] for index in indices], gammas
         kernels = [self.kernel(index) for index in indices]
-        columns = np.array([kernel.samples[0] for kernel in kernels], np.float64)
-        return columns, np.array([kernel.gammas[0] for kernel in kernels])
+        return [kernel.samples[0] for kernel in kernels], [kernel.gammas[0] for kernel in kernels]
 
     def _by_pairs(self, many: Array, few: Array, values: Array, itemsize: int) -> None:
         """What is still NaN, from passes over all pairs of rows, each for a group of either list."""
@@ -203,8 +222,7 @@ class _Pool:
             for start in range(0, max(len(later), 1), _GROUP):
                 streamed = later[start : start + _GROUP]
                 block = self._one_pass(few[columns], many[streamed], among and start == 0, itemsize)
-                place = np.ix_(np.r_[columns, streamed] if among and start == 0 else streamed, columns)
-                values[place] = np.where(np.isnan(values[place]), block, values[place])
+                _fill(values, np.r_[columns, streamed] if among and start == 0 else streamed, columns, block)
 
     def _one_pass(self, held: Array, streamed: Array, among_held: bool, itemsize: int) -> Array:
         kernels, centring = [self.kernel(index) for index in (*held, *streamed)], self.centring

@@ -17,20 +17,20 @@ _ROUNDING_ALLOWED = 30
 _FEW_ROWS = 64  # as an effective sample size: the rounding errors of fewer do not average out
 
 
-def same_columns(X: Any, Y: Any, *, dtype: Any = None) -> tuple[Array, Array]:
+def same_columns(X: Any, Y: Any) -> tuple[Array, Array]:
     """Two samples of one feature space, not yet searched for NaN."""
-    x = as_rows("X", X, dtype=dtype, finite=False)
+    x = as_rows("X", X, finite=False)
     Y = match_labels("Y", Y, "columns", labels_of(X, "columns"), "X")
-    y = as_rows("Y", Y, dtype=dtype, finite=False)
+    y = as_rows("Y", Y, finite=False)
     if x.shape[1] != y.shape[1]:
         raise ValueError(f"X and Y must have the same columns, but have shapes {x.shape} and {y.shape}.")
     return x, y
 
 
-def same_rows(X: Any, Y: Any, *, dtype: Any = None) -> tuple[Array, Array]:
+def same_rows(X: Any, Y: Any) -> tuple[Array, Array]:
     """Two variables on one set of rows, not yet searched for NaN."""
-    x = as_rows("X", X, dtype=dtype, finite=False)
-    y = as_rows("Y", match_labels("Y", Y, "index", labels_of(X, "index"), "X"), dtype=dtype, finite=False)
+    x = as_rows("X", X, finite=False)
+    y = as_rows("Y", match_labels("Y", Y, "index", labels_of(X, "index"), "X"), finite=False)
     if len(x) != len(y):
         raise ValueError(f"X and Y must have the same rows, but have shapes {x.shape} and {y.shape}.")
     return x, y

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ _BATCH_NUMBERS = 1 << 21
 _STORED_ROWS = 2048  # two float64 matrices of this size take 64 MB
 _TIE = 1e-13  # orders that merely reorder a sum must count as ties
 _ROUGH_RESIDUAL = 1e-5
+_ENTRY_ERROR = 1e-5  # float32's budget
 
 
 class Pairings:
@@ -39,38 +42,58 @@ class Pairings:
         fixed, moved = self.kernels
         options: dict[str, Any] = {"gamma_x": fixed.gammas, "gamma_y": moved.gammas}
         options |= {"unbiased": self.centring.unbiased, "n_threads": self.n_threads}
-        return np.array([hsic(fixed.samples[0], moved.samples[0][order], **options) for order in orders])
+        x, y = (kernel.samples[0].astype(np.float64, copy=False) for kernel in self.kernels)
+        return np.array([hsic(x, y[order], **options) for order in orders])
 
 
 class StoredPairings(Pairings):
-    """From the two centred matrices."""
+    """From the two centred matrices. For float32 rows, float32 ones settle most orders."""
 
     def __init__(self, kernels: tuple[Kernel, Kernel], centring: Centring, n_threads: int) -> None:
         super().__init__(kernels, centring, n_threads)
-        self.fixed, self.moved = map(self._centred_matrix, kernels)
+        self.rough_will_do = all(kernel.itemsize == 4 and not kernel.spread.few_count for kernel in kernels)
+        self.first = [self._centred_matrix(kernel, 4 if self.rough_will_do else 8) for kernel in kernels]
         # Each matrix's rounding is multiplied by the other's entries, which a wide kernel makes tiny.
-        self.tie *= min(1.0, sum(max(matrix.max(), -matrix.min()) for matrix in (self.fixed, self.moved)))
+        self.tie *= min(1.0, sum(float(max(matrix.max(), -matrix.min())) for matrix in self.first))
+        # A random order averages those products out.
+        size = sum(np.sqrt(np.einsum("ij,ij", matrix, matrix) / matrix.size) for matrix in self.first)
+        bandwidths = max(len(kernel.gammas) for kernel in kernels)
+        self.doubt = (
+            _ENTRY_ERROR * bandwidths * float(size + _ENTRY_ERROR) / centring.n_rows * self.rough_will_do
+        )
 
-    def _centred_matrix(self, kernel: Kernel) -> Array:
-        matrix, rows = np.zeros((self.centring.n_rows,) * 2), kernel.samples[0]
-        for index, gamma in enumerate(kernel.gammas):
-            term = np.empty_like(matrix) if index else matrix
-            sample = _native.Frame(kernel.spread, (gamma,), 8, goal="entries").pack(
-                rows, None, self.n_threads
-            )
-            _native.kernel_store(sample, None, term, False, self.n_threads)
-            if index:
-                matrix += term
+    def _matrix(self, kernel: Kernel, gamma: float, itemsize: int) -> Array:
+        frame = _native.Frame(kernel.spread, (gamma,), itemsize)
+        matrix = np.empty((self.centring.n_rows,) * 2, frame.dtype)
+        _native.kernel_store(
+            frame.pack(kernel.samples[0], None, self.n_threads), None, matrix, False, self.n_threads
+        )
+        return matrix
+
+    def _centred_matrix(self, kernel: Kernel, itemsize: int) -> Array:
+        matrix = reduce(iadd, (self._matrix(kernel, gamma, itemsize) for gamma in kernel.gammas))
         diagonal = len(kernel.gammas)
-        offsets = self.centring.offsets(matrix.sum(1) - diagonal, diagonal)
+        offsets = self.centring.offsets(matrix.sum(1).astype(np.float64) - diagonal, diagonal).astype(
+            matrix.dtype
+        )
         matrix -= offsets
         matrix -= offsets[:, None]
         if self.centring.unbiased:
             np.fill_diagonal(matrix, 0)
-        return matrix
+        return matrix.astype(f"f{itemsize}", copy=False)
+
+    @cached_property
+    def _in_full(self) -> list[Array]:
+        return [self._centred_matrix(kernel, 8) for kernel in self.kernels]
+
+    def rough(self, orders: Array) -> tuple[Array, float]:
+        return self._statistics(orders, self.first), self.doubt
 
     def exact(self, orders: Array) -> Array:
-        return _native.permuted_dots(self.fixed, self.moved, orders, self.n_threads) / self.centring.pairs
+        return self._statistics(orders, self._in_full)
+
+    def _statistics(self, orders: Array, matrices: list[Array]) -> Array:
+        return _native.permuted_dots(matrices[0], matrices[1], orders, self.n_threads) / self.centring.pairs
 
 
 class FactorPairings(Pairings):

@@ -65,7 +65,7 @@ def hsic_test(
     as those of single columns and of class labels do, and otherwise quadratic.
     """
     threads = resolve_threads(n_threads)
-    x, y = same_rows(X, Y, dtype=np.float64)
+    x, y = same_rows(X, Y)
     centring = Centring(len(x), check_flag("unbiased", unbiased))
     x_scales = as_length_scale("length_scale_x", length_scale_x, X, x.shape[1])
     y_scales = as_length_scale("length_scale_y", length_scale_y, Y, y.shape[1])
