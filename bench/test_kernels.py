@@ -138,14 +138,21 @@ def test_few_features(race, size, agreeing, contender, n, d, tails):
 @pytest.mark.parametrize("d", [16, 384])
 @pytest.mark.parametrize(
     ("function", "n", "m"),
-    [("mmd_test", 1000, 1000), ("mmd_test", 1500, 1500), ("mmd_test", 200, 5000), ("reference", 200, 5000)],
+    [
+        ("mmd_test", 1000, 1000),
+        ("mmd_test", 1500, 1500),
+        ("mmd_test", 200, 5000),
+        ("reference", 200, 5000),
+        ("reference, a new seed each time", 200, 5000),
+    ],
 )
 def test_mmd_tests(race, two_samples, contender, function, n, m, d):
     X, Y = (rows[:, :d].copy() for rows in two_samples("text", n, m)[:2])
-    reference = pcfast.ReferenceSample(Y)
+    reference, rng = pcfast.ReferenceSample(Y), np.random.default_rng(0)
     ours = {
         "mmd_test": lambda: pcfast.mmd_test(X, Y, gamma=reference.gamma),
         "reference": lambda: reference.test(X),
+        "reference, a new seed each time": lambda: reference.test(X, random_state=rng),
     }[function]
     theirs = peers.numpy_mmd_test(X, Y, reference.gamma, 1000)
     (statistic, pvalue), expected = theirs(), ours()

@@ -36,16 +36,17 @@ INLINE pc_int even_chunk(pc_int n, pc_int most) {
 /* The features that a kernel sums at a time: whole threes, as `accumulate_paired` takes them. */
 INLINE pc_int feature_chunk(pc_int d) { return round_up(even_chunk(d, DEPTH), 3); }
 
+/* `span` is how many of a strip's vectors hold rows. */
 #define EACH_ACCUMULATOR(rows)                                                                               \
     UNROLLED(int r = 0; r < (rows); r++)                                                                     \
-        UNROLLED(int v = 0; v < SPAN; v++)
+        UNROLLED(int v = 0; v < span; v++)
 
 /* Adds over k < depth: a_rk b_kv (DOT), (a_rk - b_kv)^2 (DISTANCE) or b_kv (a_rk - own_rv) (PULL). */
-INLINE void accumulate(vec sum[ROWS][SPAN], const int rows, const enum form form, pc_int depth, strided a,
-                       const real *b, pc_int b_row, const real *own) {
+INLINE void accumulate(vec sum[ROWS][SPAN], const int rows, const int span, const enum form form,
+                       pc_int depth, strided a, const real *b, pc_int b_row, const real *own) {
     _Pragma("GCC unroll 2") for (pc_int k = 0; k < depth; k++, a.at += a.column, b += b_row) {
         vec strip[SPAN];
-        UNROLLED(int v = 0; v < SPAN; v++) strip[v] = AT(b + v * LANES);
+        UNROLLED(int v = 0; v < span; v++) strip[v] = AT(b + v * LANES);
         EACH_ACCUMULATOR(rows) {
             vec x = splat(a.at[r * a.row]);
             /* With 16 registers, a difference takes the last operand's, which is read again for each row. */
@@ -63,14 +64,15 @@ INLINE void accumulate(vec sum[ROWS][SPAN], const int rows, const enum form form
  * multiplied plainly, which loads adders and multipliers equally. Its operands need 32 registers. */
 enum { CAN_PAIR = ROWS == 8, PAIRED_ROWS = CAN_PAIR ? 6 : ROWS };
 
-INLINE void accumulate_paired(vec sum[ROWS][SPAN], pc_int depth, const real *a, const real *b) {
+INLINE void accumulate_paired(vec sum[ROWS][SPAN], const int span, pc_int depth, const real *a,
+                              const real *b) {
     for (; depth >= 3; depth -= 3, a += 3 * WIDTH, b += 3 * WIDTH)
         UNROLLED(int r = 0; r < PAIRED_ROWS; r++) {
-            UNROLLED(int v = 0; v < SPAN; v++)
+            UNROLLED(int v = 0; v < span; v++)
                 sum[r][v] += (a[r] - AT(b + WIDTH + v * LANES)) * (AT(b + v * LANES) - a[WIDTH + r]);
-            UNROLLED(int v = 0; v < SPAN; v++) sum[r][v] += a[2 * WIDTH + r] * AT(b + 2 * WIDTH + v * LANES);
+            UNROLLED(int v = 0; v < span; v++) sum[r][v] += a[2 * WIDTH + r] * AT(b + 2 * WIDTH + v * LANES);
         }
-    accumulate(sum, PAIRED_ROWS, DOT, depth, (strided){a, 1, WIDTH}, b, WIDTH, NULL);
+    accumulate(sum, PAIRED_ROWS, span, DOT, depth, (strided){a, 1, WIDTH}, b, WIDTH, NULL);
 }
 
 /* Each lane of the sum gains the products of both its 16-bit halves in a and b. In assembly, VNNI needs no
@@ -103,7 +105,7 @@ INLINE bits add_both_halves(bits a, bits b) {
  * Winograd's form is exact here, even where a partial sum wraps. Its corrections precede the words. */
 INLINE void multiply_integers(vec sum[ROWS][SPAN], const enum form form, pc_int depth, const real *a,
                               const real *b) {
-    const int height = form == PAIRED_VNNI ? PAIRED_ROWS : ROWS;
+    const int height = form == PAIRED_VNNI ? PAIRED_ROWS : ROWS, span = SPAN;
     bits whole[ROWS][SPAN];
     EACH_ACCUMULATOR(height)
         whole[r][v] = form == PAIRED_VNNI
@@ -136,8 +138,8 @@ typedef struct {
     int add;
 } strip_product;
 
-INLINE void multiply_rows(const int rows, const enum form form, const strip_product *p, const real *a,
-                          const real *own, real *c) {
+INLINE void multiply_rows(const int rows, const int span, const enum form form, const strip_product *p,
+                          const real *a, const real *own, real *c) {
     vec sum[ROWS][SPAN];
     EACH_ACCUMULATOR(rows) {
         sum[r][v] = (vec){0};
@@ -145,36 +147,41 @@ INLINE void multiply_rows(const int rows, const enum form form, const strip_prod
     }
     if (p->a_panel) {
         for (pc_int k = 0; k < p->depth; k += WIDTH, a += p->a_panel)
-            accumulate(sum, rows, form, MIN(WIDTH, p->depth - k), (strided){a, WIDTH, 1}, p->b + k * p->b_row,
-                       p->b_row, own);
+            accumulate(sum, rows, span, form, MIN(WIDTH, p->depth - k), (strided){a, WIDTH, 1},
+                       p->b + k * p->b_row, p->b_row, own);
     } else if (form == DOT) {
-        accumulate(sum, rows, form, p->depth, (strided){a, p->a_row, p->a_column}, p->b, p->b_row, own);
+        accumulate(sum, rows, span, form, p->depth, (strided){a, p->a_row, p->a_column}, p->b, p->b_row, own);
     }
     const real factor = p->factor;
     const pc_int c_row = p->c_row;
     if (p->add) {
         UNROLLED(int r = 0; r < rows; r++, c += c_row)
-            UNROLLED(int v = 0; v < SPAN; v++) AT(c + v * LANES) += factor * sum[r][v];
+            UNROLLED(int v = 0; v < span; v++) AT(c + v * LANES) += factor * sum[r][v];
     } else {
         UNROLLED(int r = 0; r < rows; r++, c += c_row)
-            UNROLLED(int v = 0; v < SPAN; v++) AT(c + v * LANES) = factor * sum[r][v];
+            UNROLLED(int v = 0; v < span; v++) AT(c + v * LANES) = factor * sum[r][v];
     }
 }
 
 enum { PULL_ROWS = (ROWS + 1) / 2 }; /* the other half of the registers holds `own` */
 
 APART void dot_group(const strip_product *p, const real *a, real *c) {
-    multiply_rows(ROWS, DOT, p, a, NULL, c);
+    multiply_rows(ROWS, SPAN, DOT, p, a, NULL, c);
+}
+
+APART void narrow_group(int span, const strip_product *p, const real *a, real *c) {
+    if (span == 1) multiply_rows(ROWS, 1, DOT, p, a, NULL, c);
+    if (span == 2) multiply_rows(ROWS, 2, DOT, p, a, NULL, c);
 }
 
 APART void pull_group(const strip_product *p, const real *a, const real *own, real *c) {
-    multiply_rows(PULL_ROWS, PULL, p, a, own, c);
+    multiply_rows(PULL_ROWS, SPAN, PULL, p, a, own, c);
 }
 
 APART void last_group(pc_int m, const strip_product *p, const real *a, const real *own, real *c) {
 #define REMAINDER(rows)                                                                                      \
-    if (rows < ROWS && m == rows && !own) multiply_rows(rows, DOT, p, a, NULL, c);                           \
-    if (rows < PULL_ROWS && m == rows && own) multiply_rows(rows, PULL, p, a, own, c);
+    if (rows < ROWS && m == rows && !own) multiply_rows(rows, SPAN, DOT, p, a, NULL, c);                     \
+    if (rows < PULL_ROWS && m == rows && own) multiply_rows(rows, SPAN, PULL, p, a, own, c);
     REMAINDER(1)
     REMAINDER(2)
     REMAINDER(3)
@@ -184,13 +191,17 @@ APART void last_group(pc_int m, const strip_product *p, const real *a, const rea
     REMAINDER(7)
 }
 
-/* One strip of c, m rows high: a DOT product, or a PULL if `own` is given. */
-INLINE void multiply_strip(pc_int m, strip_product p, const real *a, const real *own, real *c) {
+/* One strip of c, m rows high: a DOT product, or a PULL if `own` is given. Past the vectors
+ * that hold its first `columns`, c may be left as it is. */
+INLINE void multiply_strip(pc_int m, pc_int columns, strip_product p, const real *a, const real *own,
+                           real *c) {
     const int group = own ? PULL_ROWS : ROWS;
     for (; m >= group; m -= group, a += group * p.a_row, c += group * p.c_row) {
         if (own) {
             pull_group(&p, a, own, c);
             own += group * WIDTH;
+        } else if (columns <= STRIP - LANES) {
+            narrow_group(round_up(columns, LANES) / LANES, &p, a, c);
         } else {
             dot_group(&p, a, c);
         }
@@ -228,7 +239,7 @@ static void multiply(pc_int m, pc_int n, pc_int depth, real factor, strided a, p
                                    c.row,
                                    factor,
                                    add || k};
-                multiply_strip(MIN(BAND, m - top), p, a.at + top * a.row + k * a.column, NULL,
+                multiply_strip(MIN(BAND, m - top), STRIP, p, a.at + top * a.row + k * a.column, NULL,
                                entry(c, top, i));
             }
 #endif
@@ -250,6 +261,7 @@ APART void transpose_tile(paneled out, paneled in, pc_int rows, pc_int columns) 
 
 /* The machine's limit, for benchmarks: *job rounds of ROWS * STRIP multiply-adds that wait for nothing. */
 static void fma_loop(const void *job, pc_int wave, pc_int index, void *scratch) {
+    const int span = SPAN;
     vec sum[ROWS][SPAN], step = AT(scratch);
     EACH_ACCUMULATOR(ROWS) sum[r][v] = splat(r * SPAN + v);
     for (pc_int k = *(const pc_int *)job / (ROWS * STRIP); k > 0; k--)

@@ -23,16 +23,16 @@ typedef struct {
 
 /* A group of rows by one strip, over one chunk of features. The last chunk turns the sums into kernel values.
  */
-INLINE void kernel_rows(const enum form form, int stage, const strip_kernel *s, const real *rows,
-                        const real *bias, real *restrict out) {
+INLINE void kernel_rows(const enum form form, const int span, int stage, const strip_kernel *s,
+                        const real *rows, const real *bias, real *restrict out) {
     /* Small partial sums round least: a single chunk's pass through 0, and each of several starts there. */
     const int biased = (form == DOT || form == PAIRED) && stage == (FIRST | LAST);
     const int height = form == PAIRED || form == PAIRED_VNNI ? PAIRED_ROWS : ROWS;
     vec sum[ROWS][SPAN];
     EACH_ACCUMULATOR(height) sum[r][v] = biased ? (vec)AT(s->bias + v * LANES) : (vec){0};
-    if (form == PAIRED) accumulate_paired(sum, s->depth, rows, s->rows);
+    if (form == PAIRED) accumulate_paired(sum, span, s->depth, rows, s->rows);
     if (form == DOT || form == DISTANCE)
-        accumulate(sum, ROWS, form, s->depth, (strided){rows, 1, WIDTH}, s->rows, WIDTH, NULL);
+        accumulate(sum, ROWS, span, form, s->depth, (strided){rows, 1, WIDTH}, s->rows, WIDTH, NULL);
     if (form >= MADD) {
         multiply_integers(sum, form, s->depth, rows, s->rows);
         EACH_ACCUMULATOR(height)
@@ -48,31 +48,40 @@ INLINE void kernel_rows(const enum form form, int stage, const strip_kernel *s, 
         }
     if (stage & LAST && !(stage & EXPONENTS)) {
         UNROLLED(int r = 0; r < height; r++) {
-            powers_of_two(sum[r], SPAN);
-            UNROLLED(int v = 0; v < SPAN; v++) AT(out + r * WIDTH + v * LANES) = sum[r][v];
+            powers_of_two(sum[r], span);
+            UNROLLED(int v = 0; v < span; v++) AT(out + r * WIDTH + v * LANES) = sum[r][v];
         }
     } else {
         EACH_ACCUMULATOR(height) AT(out + r * WIDTH + v * LANES) = sum[r][v];
     }
+    if (stage & LAST)
+        UNROLLED(int r = 0; r < height; r++)
+            UNROLLED(int v = span; v < SPAN; v++)
+                AT(out + r * WIDTH + v * LANES) = splat(stage & EXPONENTS ? PADDING_BIAS : 0);
 }
 
-#define KERNEL_GROUP(name, form, stage)                                                                      \
-    APART void name(const strip_kernel *s, const real *rows, const real *bias, real *out) {                  \
-        kernel_rows(form, stage, s, rows, bias, out);                                                        \
-    }
-KERNEL_GROUP(whole_dots, DOT, FIRST | LAST)
-KERNEL_GROUP(whole_distances, DISTANCE, FIRST | LAST)
-KERNEL_GROUP(whole_pairs, PAIRED, FIRST | LAST)
-KERNEL_GROUP(staged_pairs, PAIRED, s->stage)
-KERNEL_GROUP(staged_dots, DOT, s->stage)
-KERNEL_GROUP(staged_distances, DISTANCE, s->stage)
 typedef void (*kernel_group)(const strip_kernel *, const real *, const real *, real *);
+#define KERNEL_GROUP(name, form, span, stage)                                                                \
+    APART void name(const strip_kernel *s, const real *rows, const real *bias, real *out) {                  \
+        kernel_rows(form, span, stage, s, rows, bias, out);                                                  \
+    }
+
+/* A form's groups: for a single chunk, then by how many of the strip's vectors hold rows. */
+#define EACH_SPAN(name, form)                                                                                \
+    KERNEL_GROUP(whole_##name, form, SPAN, FIRST | LAST)                                                     \
+    KERNEL_GROUP(single_##name, form, 1, s->stage)                                                           \
+    KERNEL_GROUP(double_##name, form, 2, s->stage)                                                           \
+    KERNEL_GROUP(staged_##name, form, SPAN, s->stage)                                                        \
+    static const kernel_group name##_groups[] = {whole_##name, single_##name, double_##name, staged_##name};
+EACH_SPAN(dots, DOT)
+EACH_SPAN(distances, DISTANCE)
+EACH_SPAN(pairs, PAIRED)
 
 #if HAS_INTEGERS
 #define EACH_STAGE(name, form)                                                                               \
-    KERNEL_GROUP(middle_##name, form, 0)                                                                     \
-    KERNEL_GROUP(first_##name, form, FIRST)                                                                  \
-    KERNEL_GROUP(last_##name, form, s->stage | LAST)                                                         \
+    KERNEL_GROUP(middle_##name, form, SPAN, 0)                                                               \
+    KERNEL_GROUP(first_##name, form, SPAN, FIRST)                                                            \
+    KERNEL_GROUP(last_##name, form, SPAN, s->stage | LAST)                                                   \
     static const kernel_group name##_groups[] = {middle_##name, first_##name, last_##name};
 EACH_STAGE(madd, MADD)
 EACH_STAGE(vnni, VNNI)
@@ -98,10 +107,7 @@ static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sa
     const pc_int rows = round_up(t.nj, LANES), d = a->integers ? a->panel_rows : a->d;
     const int whole = stage == (FIRST | LAST), paired = CAN_PAIR && a->paired;
     const int height = paired ? PAIRED_ROWS : ROWS;
-    const kernel_group group = a->integers      ? rounded_group(a, paired, stage)
-                               : paired         ? (whole ? whole_pairs : staged_pairs)
-                               : a->differences ? (whole ? whole_distances : staged_distances)
-                                                : (whole ? whole_dots : staged_dots);
+    const kernel_group *groups = paired ? pairs_groups : a->differences ? distances_groups : dots_groups;
     /* Each group of rows fetches its share of both sides' next chunk, which would come from main memory. */
     const pc_int ahead = stage & LAST ? 0 : depth * height;
     const pc_int strip_share = ahead ? ahead * WIDTH / rows : 0;
@@ -113,8 +119,11 @@ static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sa
                                     a->scale,
                                     stage,
                                     PC_RUN_HEAD};
+        const int span = MIN(SPAN, round_up(t.ni - i, LANES) / LANES);
+        const kernel_group group =
+            a->integers ? rounded_group(a, paired, stage) : groups[whole && span == SPAN ? 0 : span];
         const real *next_strip = strip.rows + depth * WIDTH;
-        for (pc_int top = 0; top < rows; top += WIDTH) {
+        for (pc_int top = t.diagonal ? i / WIDTH * WIDTH : 0; top < rows; top += WIDTH) {
             const real *panel = (const real *)b->panels + (t.j + top) * d + k * WIDTH;
             const real *bias = (const real *)b->bias + t.j + top;
             real *to = entry(out, top, i);
@@ -130,10 +139,20 @@ static void kernel_chunk(int stage, paneled out, const pc_sample *a, const pc_sa
     }
 }
 
+/* The tile seen from its other side, with its entries in `out`. */
+static tile mirror_tile(paneled out, paneled x, tile t) {
+    const pc_int rows = round_up(t.ni, LANES), columns = round_up(t.nj, LANES);
+    transpose_tile(out, x, columns, rows);
+    for (pc_int j = columns; j % STRIP; j += LANES)
+        for (pc_int i = 0; i < rows; i++) AT(entry(out, i, j)) = (vec){0};
+    return (tile){t.j, t.nj, t.i, t.ni, t.diagonal};
+}
+
 /* out(j, i) = k(b_j, a_i) or its base-2 logarithm. b's features past `depth` must be 0. */
 static void gaussian_tile(paneled out, const pc_sample *a, const pc_sample *b, tile t, pc_int depth,
                           int exponents) {
     const int last = LAST | (exponents ? EXPONENTS : 0);
+    t.diagonal &= !exponents; /* its upper panels are mirrored, with zeros for padding */
     const pc_int chunk = a->integers ? a->run : feature_chunk(depth), skipped = a->integers ? PC_RUN_HEAD : 0;
     if (a->integers) depth = a->panel_rows;
 #ifdef PC_BLAS
@@ -150,6 +169,9 @@ static void gaussian_tile(paneled out, const pc_sample *a, const pc_sample *b, t
     for (pc_int k = skipped; k < depth; k += chunk + skipped)
         kernel_chunk((k == skipped ? FIRST : 0) | (k + chunk >= depth ? last : 0), out, a, b, t, k,
                      MIN(chunk, depth - k));
+    for (pc_int j = WIDTH; j < t.nj && t.diagonal; j += WIDTH)
+        mirror_tile((paneled){entry(out, 0, j), WIDTH, out.panel}, below(out, j),
+                    (tile){0, j, 0, MIN(WIDTH, t.nj - j), 0});
 }
 
 /* The samples' kernel, without the diagonal. Returns the tile of dk/d(log of the first Gaussian),
@@ -247,7 +269,7 @@ static void apply_tile(paneled out, real factor, paneled x, paneled values, pc_i
     for (pc_int c = 0; c < d; c += BAND)
         for (pc_int i = 0; i < t.ni; i += STRIP)
             multiply_strip(
-                MIN(BAND, d - c),
+                MIN(BAND, d - c), t.ni - i,
                 (strip_product){t.nj, WIDTH, 1, values.panel, entry(x, 0, i), WIDTH, WIDTH, factor, 1},
                 entry(values, c, 0), own ? entry(*own, c, i) : NULL, entry(out, c, i));
 }
@@ -275,13 +297,4 @@ static double pull_tile(real *pulls, real factor, paneled x, const pc_sample *a,
     apply_tile(panels_from(pulls, t.i, a->d), factor, x, panels_from(b->panels, t.j, a->d), a->d,
                a->differences ? &own : NULL, t);
     return total;
-}
-
-/* The tile seen from its other side, with its entries in `out`. */
-static tile mirror_tile(paneled out, paneled x, tile t) {
-    const pc_int rows = round_up(t.ni, LANES), columns = round_up(t.nj, LANES);
-    transpose_tile(out, x, columns, rows);
-    for (pc_int j = columns; j % STRIP; j += LANES)
-        for (pc_int i = 0; i < rows; i++) AT(entry(out, i, j)) = (vec){0};
-    return (tile){t.j, t.nj, t.i, t.ni, t.diagonal};
 }

@@ -38,6 +38,13 @@ cases = st.tuples(
 )
 
 
+@pytest.fixture(autouse=True, scope="module")
+def small_inputs_are_rounded():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rounding, "_LEAST_WORK", 0)
+        yield
+
+
 def draw(n, d, seed=0, kind="normal", shift=0.0):
     return KINDS[kind](np.random.default_rng(seed).normal(shift, 1, (n, d))).astype(np.float32)
 

@@ -170,6 +170,23 @@ def test_a_small_batch_needs_no_pass_over_the_reference(monkeypatch):
     assert reference.test(batch, n_permutations=99) == pytest.approx((reference.mmd2(batch), 0.01), abs=1e-12)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_reference_remembers_its_share_of_repeated_splits(kind, dtype, monkeypatch):
+    rows = KINDS[kind](np.random.default_rng(0).normal(size=(1120, 70))).astype(dtype)
+    Y, batches = rows[:1000], np.split(rows[1000:], 3)
+    reference = pcfast.ReferenceSample(Y, [0.01, 0.001], unbiased=True)
+    expected = [pcfast.mmd_test(batch, Y, gamma=reference.gamma, unbiased=True) for batch in batches]
+    first = reference.test(batches[0])
+    with monkeypatch.context() as patch:
+        patch.delattr(splits.Splits, "_by_pairs")
+        found = [reference.test(batch) for batch in batches]
+    assert found[0] == first
+    np.testing.assert_allclose(found, expected, rtol=0, atol=twins.BUDGET[dtype]["statistic"])
+    other = pcfast.mmd_test(batches[0], Y, gamma=reference.gamma, unbiased=True, random_state=1)
+    assert reference.test(batches[0], random_state=1).pvalue == other.pvalue
+
+
 def test_a_weighted_reference_is_not_tested():
     with pytest.raises(ValueError, match="exchangeable rows, but this sample has weights"):
         pcfast.ReferenceSample([0, 1, 2], weights=[1, 2, 3]).test([1, 2])

@@ -23,7 +23,15 @@ from .runtime import (
     run_fma_loop,
 )
 from .samples import Frame, NotFiniteError, Panels, Sample, Spread, count_runs
-from .shuffles import draw_orders, draw_subsets, gathered_sums, member_sums, permuted_dots, subset_sums
+from .shuffles import (
+    draw_orders,
+    draw_subsets,
+    first_row_sums,
+    gathered_sums,
+    member_sums,
+    permuted_dots,
+    subset_sums,
+)
 from .sweeps import Pulls, hsic_moments, hsic_pull, kernel_apply, kernel_store, kernel_sum, list_moments
 
 __all__ = [
@@ -47,6 +55,7 @@ __all__ = [
     "draw_subsets",
     "factor_moments",
     "factorise",
+    "first_row_sums",
     "gathered_sums",
     "has_integers",
     "hsic_moments",

@@ -113,6 +113,41 @@ def member_sums(values, members, int n_threads):
     return sums
 
 
+cdef struct FirstRows:
+    const int32_t* members
+    const double* matrix
+    double* sums
+    pc_int size, rows, columns
+
+
+cdef void sum_first_rows(const void* job, pc_int _wave, pc_int index, void* _scratch) noexcept nogil:
+    cdef const FirstRows* f = <const FirstRows*>job
+    cdef const int32_t* members = f.members + index * f.size
+    cdef const double* row
+    cdef double total = 0
+    cdef pc_int i, j
+    for i in range(f.size):
+        if members[i] >= f.rows:
+            break
+        row = f.matrix + members[i] * f.columns
+        for j in range(i + 1, f.size):
+            total += row[members[j]]
+    f.sums[index] = 2 * total
+
+
+def first_row_sums(matrix, members, int n_threads):
+    """The part of each subset's sum over distinct pairs that touches the first rows of a symmetric float64
+    matrix, which are all that `matrix` holds."""
+    sums = np.empty(len(members))
+    cdef FirstRows job = FirstRows(
+        <int32_t*>address(members), <double*>address(matrix), <double*>address(sums), members.shape[1],
+        matrix.shape[0], matrix.shape[1],
+    )
+    cdef double cost = <double>STEP_COST * job.size * job.size * job.rows / job.columns
+    run(kernels_for(4, 0), sum_first_rows, &job, 1, len(members), cost + 1, n_threads)
+    return sums
+
+
 cdef void list_members(const void* job, pc_int _wave, pc_int index, void* _scratch) noexcept nogil:
     cdef const Members* m = <const Members*>job
     cdef const int32_t* member = m.members + index * m.size

@@ -12,7 +12,7 @@ from .._threads import resolve_threads
 from .._validation import Array, as_rows, labels_of, match_labels, require_finite
 from .bandwidth import Gamma, resolve_gamma
 from .grid_statistics import matmul_on_grid
-from .grids import may_pay, pair_cost
+from .grids import MOST_FEATURES, may_pay, pair_cost
 from .inputs import Kernel, same_columns
 
 _SLAB_NUMBERS = 1 << 20
@@ -53,12 +53,13 @@ def kernel_matmul(X: Any, Y: Any, V: Any, *, gamma: Gamma = "mean", n_threads: i
     if len(values) != len(y):
         raise ValueError(f"V must have one row for each of the {len(y)} rows of Y, but has {len(values)}.")
     dtype, out = np.result_type(x, y, values), None
-    bandwidths = len(gamma) if isinstance(gamma, list | tuple) else 1
-    by_pairs = len(x) * len(y) * (pair_cost(x.shape[1], dtype.itemsize, bandwidths) + values.shape[1])
-    if may_pay(x.shape[1], by_pairs / values.shape[1]):
-        gamma = Kernel("gamma", gamma, {"X": x, "Y": y}, threads).gammas
-        require_finite("V", values)
-        out = matmul_on_grid(x, y, values, gamma, by_pairs, threads)
+    if x.shape[1] <= MOST_FEATURES:
+        bandwidths = len(gamma) if isinstance(gamma, list | tuple) else 1
+        by_pairs = len(x) * len(y) * (pair_cost(x.shape[1], dtype.itemsize, bandwidths) + values.shape[1])
+        if may_pay(x.shape[1], by_pairs / values.shape[1]):
+            gamma = Kernel("gamma", gamma, {"X": x, "Y": y}, threads).gammas
+            require_finite("V", values)
+            out = matmul_on_grid(x, y, values, gamma, by_pairs, threads)
     if out is None:
         out = _matmul_by_pairs(x, y, values, gamma, threads)
     out = out.astype(dtype, copy=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from .._validation import Array, Seed, as_rows, check_flag, labels_of, match_lab
 from .bandwidth import Gamma
 from .grid_statistics import mmd_on_grid, own_term_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, count_pairs, like_input, same_columns
-from .permutation import PermutationResult, judge_splits
+from .permutation import PermutationResult, checked_options, judge
 from .rounding import MmdRounding, integer_frame
-from .splits import row_sums
+from .splits import ReferenceSplits, row_sums
 
 
 def mmd2(
@@ -190,6 +191,10 @@ class ReferenceSample:
             term = (_native.kernel_sum(sample, None, None, 1, threads) + selves * len(kernel.gammas)) / pairs
         self._term = term
 
+    @cached_property
+    def _memory(self) -> dict[str, Any]:
+        return {}
+
     @property
     def _column_labels(self) -> Array | None:
         return None if self._columns is None else np.fromiter(self._columns.tolist(), object)
@@ -225,12 +230,14 @@ class ReferenceSample:
         if self._weights is not None:
             raise ValueError("A permutation test needs exchangeable rows, but this sample has weights.")
         threads = resolve_threads(self.n_threads if n_threads is None else n_threads)
+        count, generator = checked_options(n_permutations, random_state)
         x, y = same_columns(match_labels("X", X, "columns", self._columns, "Y"), self._rows)
         kernel = Kernel("gamma", self.gamma, {"X": x, "Y": y}, threads, self._scales)
         if self._row_sums is None:
             alone = Kernel("gamma", self.gamma, {"Y": y}, threads, self._scales)
             self._row_sums = row_sums(alone, alone.samples[0], threads)
-        return judge_splits(kernel, self.unbiased, n_permutations, random_state, threads, self._row_sums)
+        splits = ReferenceSplits(kernel, self.unbiased, count, threads, self._row_sums, self._memory)
+        return judge(splits, count, generator, self.unbiased)
 
     def _compare(
         self, X: Any, weights: Any, n_threads: int | None, gradients: tuple[int, ...]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._threads import resolve_threads
-from .._validation import Array, Seed, as_generator, check_count, check_flag
+from .._validation import Seed, as_generator, check_count, check_flag
 from .bandwidth import Gamma
 from .centring import Centring
 from .inputs import Kernel, as_length_scale, same_columns, same_rows
@@ -43,7 +43,8 @@ def mmd_test(
     x, y = same_columns(X, Y)
     scales = as_length_scale("length_scale", length_scale, X, x.shape[1])
     kernel = Kernel("gamma", gamma, {"X": x, "Y": y}, threads, scales)
-    return judge_splits(kernel, unbiased, n_permutations, random_state, threads)
+    count, generator = checked_options(n_permutations, random_state)
+    return judge(Splits(kernel, unbiased, count, threads), count, generator, unbiased)
 
 
 def hsic_test(
@@ -71,28 +72,15 @@ def hsic_test(
     y_scales = as_length_scale("length_scale_y", length_scale_y, Y, y.shape[1])
     fixed = Kernel("gamma_x", gamma_x, {"X": x}, threads, x_scales)
     moved = Kernel("gamma_y", gamma_y, {"Y": y}, threads, y_scales)
-    count, generator = _settings(n_permutations, random_state)
-    return _judge(pairings_for((fixed, moved), centring, threads), count, generator, unbiased)
+    count, generator = checked_options(n_permutations, random_state)
+    return judge(pairings_for((fixed, moved), centring, threads), count, generator, unbiased)
 
 
-def judge_splits(
-    kernel: Kernel,
-    unbiased: bool,
-    n_permutations: int,
-    random_state: Seed,
-    n_threads: int,
-    known_sums: Array | None = None,
-) -> PermutationResult:
-    """`mmd_test` of a kernel's two samples."""
-    count, generator = _settings(n_permutations, random_state)
-    return _judge(Splits(kernel, unbiased, count, n_threads, known_sums), count, generator, unbiased)
-
-
-def _settings(n_permutations: int, random_state: Seed) -> tuple[int, np.random.Generator]:
+def checked_options(n_permutations: int, random_state: Seed) -> tuple[int, np.random.Generator]:
     return check_count("n_permutations", n_permutations, maximum=MAX_PERMUTATIONS), as_generator(random_state)
 
 
-def _judge(
+def judge(
     statistics: Splits | Pairings, count: int, generator: np.random.Generator, unbiased: bool
 ) -> PermutationResult:
     """Rough statistics settle most arrangements. Those too near the given one's are computed in full."""

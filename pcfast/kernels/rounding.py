@@ -18,6 +18,7 @@ from .centring import Centring
 from .inputs import Kernel
 
 _LEAST_FEATURES, _LEAST_ROWS = 96, 192
+_LEAST_WORK = 3e7  # multiply-adds, below which forecasts and checks take what integers save
 _DEVIATIONS = 5
 # float32's budgets, less what the exponential and the sums take.
 _STATISTIC, _NORMALIZED, _GRADIENT = 7e-7, 7e-5, 9e-5
@@ -35,8 +36,12 @@ def integer_frame(kernel: Kernel) -> _native.Frame | None:
     spread = kernel.spread
     if spread.n_features < _LEAST_FEATURES or kernel.itemsize != 4 or not _native.has_integers():
         return None
-    square = _mean_square(kernel)
-    if min(map(len, kernel.samples)) < _LEAST_ROWS or not 1e-6 < square < 50:
+    square, sizes = _mean_square(kernel), [len(rows) for rows in kernel.samples]
+    if (
+        min(sizes) < _LEAST_ROWS
+        or max(sizes) ** 2 * spread.n_features < _LEAST_WORK
+        or not 1e-6 < square < 50
+    ):
         return None
     frame = kernel.frame(goal="integers")
     return (
