@@ -15,7 +15,7 @@ INLINE real dither(uint32_t index) {
 }
 
 typedef struct {
-    vec scale, sum, peak;
+    vec scale, sum, peak, norm; /* the sum is of the entries' sizes */
 } rounding;
 
 /* Rounds `count` vectors, `stride` apart, into a run. Equal numbers must not all round the same way, so
@@ -26,7 +26,8 @@ INLINE rounding round_run(real *run, const real *from, pc_int stride, pc_int cou
     for (pc_int k = 0; k < count; k += 2)
         UNROLLED(int half = 0; half < 2; half++) {
             const vec x = AT(from + (k + half) * stride), square = x * x;
-            squares[half] += square, sums[half] += x, largest[half] = larger(largest[half], square);
+            squares[half] += square, sums[half] += larger(x, -x),
+                largest[half] = larger(largest[half], square);
         }
     const vec norm = X86(sqrt)(squares[0] + squares[1]), peak = X86(sqrt)(larger(largest[0], largest[1]));
     /* Squares below the normal range were lost, and the last term bounds what they were squares of. */
@@ -44,7 +45,7 @@ INLINE rounding round_run(real *run, const real *from, pc_int stride, pc_int cou
     for (pc_int k = 0; CAN_PAIR && paired && k + 3 <= count / 2; k += 3)
         correction = add_products(correction, VNNI, WORDS(run + k * WIDTH), WORDS(run + (k + 1) * WIDTH));
     AT(run - WIDTH) = (vec)correction;
-    return (rounding){scale, sums[0] + sums[1], peak};
+    return (rounding){scale, sums[0] + sums[1], peak, norm};
 }
 
 /* Up to LANES rows from `first`, and `count` of their features from c, centred and scaled, `stride` apart. */
@@ -73,7 +74,7 @@ static void round_task(const void *job, pc_int wave, pc_int index, void *scratch
     real *block = scratch, *turned = block + PC_BLOCK * span, dithers[PC_BLOCK], slack[PC_BLOCK];
     wide squares[PC_BLOCK / LANES] = {0};
     vec steps[PC_BLOCK / LANES] = {0}, blurs[PC_BLOCK / LANES] = {0}, peaks[PC_BLOCK / LANES] = {0},
-                         coarsest = {0};
+                         coarsest = {0}, widest = {0};
     for (int i = 0; i < PC_BLOCK; i++) slack[i] = 0.02f + 0.04f * (dithers[i] = dither(r->seed + first + i));
     const unsigned mode = flush_subnormals();
     for (pc_int c = 0; c < a->d; c += span) {
@@ -103,10 +104,9 @@ static void round_task(const void *job, pc_int wave, pc_int index, void *scratch
         for (pc_int k = 0; k < count && a->columns; k += LANES) {
             real *run =
                 (real *)a->columns + panel_offset(index * round_up(a->d, WIDTH) + c + k, PC_COLUMN_ROWS);
-            coarsest =
-                larger(coarsest, round_run(run, block + k, span, round_up(MIN(PC_BLOCK, a->n - first), 2),
-                                           splat(0), dithers, a->paired)
-                                     .scale);
+            const rounding found = round_run(run, block + k, span, round_up(MIN(PC_BLOCK, a->n - first), 2),
+                                             splat(0), dithers, a->paired);
+            coarsest = larger(coarsest, found.scale), widest = larger(widest, found.norm);
         }
     }
     restore_subnormals(mode);
@@ -117,8 +117,10 @@ static void round_task(const void *job, pc_int wave, pc_int index, void *scratch
         r->peaks[first + i] = peaks[i / LANES][i % LANES];
         r->squares[first + i] = square, r->blurs[first + i] = blurs[i / LANES][i % LANES];
     }
-    r->column_steps[index] = 0;
-    for (int i = 0; i < LANES; i++) r->column_steps[index] = MAX(r->column_steps[index], coarsest[i]);
+    double *largest = r->column_sizes + 2 * index;
+    largest[0] = largest[1] = 0;
+    for (int i = 0; i < LANES; i++)
+        largest[0] = MAX(largest[0], coarsest[i]), largest[1] = MAX(largest[1], widest[i]);
 }
 
 /* As `apply_tile` on b's columns. Two more sums a row record the size of x: of its entries, and of its

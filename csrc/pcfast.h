@@ -83,7 +83,7 @@ typedef struct {
     double *squares, *blurs; /* for each row, the sums of its entries' squares and of their scales' */
     double *steps;           /* the root mean square of its scales, weighted by their runs' squares */
     double *peaks;           /* its largest entry */
-    double *column_steps;    /* the largest scale in each block's columns */
+    double *column_sizes;    /* the largest scale and the largest norm in each block's columns */
 } pc_rounding;
 
 /* One pass over the pairs (i of a, j of b), in blocks of `edge` rows and tiles of `tile` rows. */

@@ -5,11 +5,11 @@ import pytest
 import twins
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_kernel_accuracy import check_mmd
+from test_kernel_accuracy import check_hsic, check_mmd
 
 import pcfast
 from pcfast import _native
-from pcfast.kernels import rounding
+from pcfast.kernels import hsic, rounding
 from pcfast.kernels.inputs import Kernel
 from pcfast.kernels.mmd import mmd_terms
 
@@ -87,9 +87,38 @@ def test_hsic_keeps_its_budget(case, normalize, other_columns):
     )
     options = {"gamma_x": np.multiply(narrowness, twins.rule("mean", X)).tolist(), "unbiased": unbiased}
     options["weights"] = np.random.default_rng(seed).random(len(X)) if weighted and not unbiased else None
-    expected = twins.hsic(X, Y, normalize=normalize, **options)[0]
-    allowed = BUDGET["normalized" if normalize else "statistic"]
-    assert pcfast.hsic(X, Y, normalize=normalize, **options) == pytest.approx(expected, abs=allowed, rel=0)
+    with pytest.MonkeyPatch.context() as patch:
+        if seed % 2:
+            patch.setattr(rounding, "_hsic_forecast", lambda *_: 0)
+        check_hsic(X, Y, normalize=normalize, **options)
+
+
+@pytest.mark.parametrize("fine", [False, True])
+def test_the_estimate_of_hsic_s_gradient_covers_its_error(fine, monkeypatch):
+    X = draw(300, 200, kind="flags")
+    Y, estimates = X[:, :1] + X[:, 1:2] / 2, []
+    monkeypatch.setattr(rounding, "_hsic_forecast", lambda samples, _: 0.9 * (samples[0].fine != fine))
+    monkeypatch.setattr(
+        hsic,
+        "hsic_gradient_error",
+        lambda *given: estimates.append(rounding.hsic_gradient_error(*given)) or 0,
+    )
+    _, expected, size = twins.hsic(X, Y)
+    error = np.abs(pcfast.hsic_and_grad(X, Y)[1] - expected).max() / size / BUDGET["gradient"]
+    assert error < estimates[0] < 10 * error
+
+
+def test_hsic_has_both_gradients_without_floats(monkeypatch):
+    forbid_floats(monkeypatch)
+    X = draw(211, 130)
+    Y = np.tanh(X[:, :101]) + draw(211, 101, 1)
+    gradients = hsic.hsic_terms(X, Y, gradients=(0, 1), n_threads=1)[1]
+    for pair, found, threaded in zip(
+        ((X, Y), (Y, X)), gradients, hsic.hsic_terms(X, Y, gradients=(0, 1), n_threads=5)[1], strict=True
+    ):
+        _, expected, size = twins.hsic(*pair)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=BUDGET["gradient"] * size)
+        np.testing.assert_array_equal(found, threaded)
 
 
 @pytest.mark.parametrize(("n", "m", "d"), [(193, 241, 257), (781, 769, 131), (290, 383, 801)])

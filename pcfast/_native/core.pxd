@@ -55,7 +55,7 @@ cdef extern from "pcfast.h" nogil:
         double* blurs
         double* steps
         double* peaks
-        double* column_steps
+        double* column_sizes
 
     ctypedef struct pc_sweep:
         const pc_sample* a

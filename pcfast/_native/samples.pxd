@@ -25,7 +25,7 @@ cdef class Frame:
     cdef const pc_kernels* kernels
     cdef pc_sample template
     cdef Memory centre, ratios
-    cdef double scale
+    cdef readonly double scale
     cdef readonly object dtype
     cdef readonly double gradient_scale
     cdef pc_packing packing(self) noexcept
@@ -36,8 +36,9 @@ cdef class Sample(Panels):
     cdef object weights
     cdef Memory cache, columns
     cdef object rows
+    cdef readonly bint fine
     cdef readonly object steps, squares, peaks
-    cdef readonly double column_step, mean_blur
+    cdef readonly double column_step, column_norm, mean_blur
 
 
 cdef Panels plain_panels(const pc_kernels* kernels, rows, double scale, int n_threads)

@@ -21,14 +21,17 @@ class Panels: ...
 
 class Sample(Panels):
     frame: Frame
+    fine: bool
     steps: Any
     peaks: NDArray[Any]
     mean_blur: float
     squares: NDArray[Any]
     column_step: float
+    column_norm: float
 
 class Frame:
     dtype: np.dtype[Any]
+    scale: float
     def __init__(
         self,
         spread: Spread,

@@ -202,7 +202,7 @@ cdef class Frame:
         if not self.template.integers or self.kernels.round == NULL:
             raise ValueError("This frame does not round its rows.")
         sample.frame, sample.kernels, sample.c = self, self.kernels, self.template
-        c.paired &= not fine
+        c.paired, sample.fine = c.paired and not fine, fine
         sample.rows, c.n = asarray(rows, FLOAT32, "C"), len(rows)
         if weights is not None:
             sample.weights = padded_vector(self.kernels, weights)
@@ -224,7 +224,8 @@ cdef class Frame:
         cdef Memory scratch = allocate(8 * c.run * (PC_BLOCK + 16), n_threads)
         run(self.kernels, self.kernels.round, &job, 1, blocks, MOVE_COST * PC_BLOCK * c.d, n_threads, scratch)
         sample.squares, blurs, sample.steps, sample.peaks = measured[:4, :c.n]
-        sample.mean_blur, sample.column_step = blurs.sum() / c.n, measured[4, :blocks].max()
+        sample.column_step, sample.column_norm = measured[4, :2 * blocks].reshape(-1, 2).max(0)
+        sample.mean_blur = blurs.sum() / c.n
         return sample
 
     def pack_values(self, rows, int n_threads):

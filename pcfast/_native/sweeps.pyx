@@ -1,6 +1,5 @@
 """Passes over all pairs of rows, cut into waves of tasks that write to different places."""
 
-from libc.math cimport fabs
 from libc.string cimport memset
 
 from .core cimport PC_TOTALS, pc_int, pc_kernels, pc_sample, pc_sample_list, pc_sweep, pc_task
@@ -102,6 +101,11 @@ cdef pc_int panel_bytes(Sample sample, pc_int d) noexcept:
     return round_up(sample.c.n, sample.kernels.width) * d * sample.kernels.itemsize
 
 
+cdef pc_int pull_bytes(Sample sample) noexcept:
+    """The panels, the row sums, and for a rounded sample the two other `Pulls.sizes`."""
+    return panel_bytes(sample, pull_rows(sample) + (3 if sample.c.integers else 1))
+
+
 cdef bint fits_registers(Sample sample) noexcept:
     return sample.c.d <= sample.kernels.register_features and sample.c.n_ratios == 1 and not sample.c.weights
 
@@ -116,7 +120,7 @@ cdef class Pulls:
         if other is not None and other.c.n < sample.c.n:
             other = None
         cdef pc_sweep job = plan(sample, other, sample.c.d, fits_registers(sample))
-        self.sample, self.lanes = sample, lanes_for(&job, panel_bytes(sample, pull_rows(sample) + 3))
+        self.sample, self.lanes = sample, lanes_for(&job, pull_bytes(sample))
 
     def gradient(self, double factor, int n_threads):
         out = empty((self.sample.c.n, self.sample.c.d), self.sample.frame.dtype)
@@ -124,24 +128,23 @@ cdef class Pulls:
         unpack(self.sample.kernels, self.lanes, self.sample, out, factor, n_threads)
         return out
 
-    def largest(self, rows):
-        """Of a rounded sample: the largest pull so far on these rows, in the frame's units."""
+    def on_row(self, pc_int row):
+        """Of a rounded sample: the pull on one row so far, in the frame's units."""
         cdef Sample sample = self.sample
-        cdef pc_int d = sample.c.d, width = sample.kernels.width, height = pull_rows(sample), row, lane, c
+        cdef pc_int d = sample.c.d, width = sample.kernels.width, height = pull_rows(sample), lane, c
         cdef const float* centre = <const float*>sample.frame.centre.at
-        cdef const float* own
+        cdef const float* own = <const float*>address(sample.rows) + row * d
         cdef const float* at
-        cdef double largest = 0, pull, multiple
-        for row in rows:
-            own = <const float*>address(sample.rows) + row * d
+        out = np.zeros(d)
+        cdef double* pull = <double*>address(out)
+        cdef double multiple
+        for lane in range(self.lanes.count):
+            at = <const float*>(self.lanes.at + lane * self.lanes.stride)
+            multiple = at[round_up(sample.c.n, width) * height + row] * sample.frame.scale
+            at += row // width * height * width + row % width
             for c in range(d):
-                pull = multiple = 0
-                for lane in range(self.lanes.count):
-                    at = <const float*>(self.lanes.at + lane * self.lanes.stride)
-                    pull += at[(row // width * height + c) * width + row % width]
-                    multiple += at[round_up(sample.c.n, width) * height + row]
-                largest = max(largest, fabs(pull - multiple * (own[c] - centre[c]) * sample.frame.scale))
-        return largest
+                pull[c] += at[c * width] - multiple * (own[c] - centre[c])
+        return out
 
     def sizes(self):
         """Of a rounded sample: each row's sums of the factors that pulled it, of their sizes, and of the
@@ -224,7 +227,7 @@ def hsic_pull(Sample x, Sample y, offsets, double k_share, double l_share, int n
     """
     cdef pc_sweep job = plan(x, None, x.c.d + y.c.d)
     cdef Pulls pulls = Pulls.__new__(Pulls)
-    pulls.sample, pulls.lanes = x, lanes_for(&job, panel_bytes(x, x.c.d + 1))
+    pulls.sample, pulls.lanes = x, lanes_for(&job, pull_bytes(x))
     offsets = padded_vector(x.kernels, offsets)
     job.values, job.offsets[0], job.split = &y.c, address(offsets), split
     job.mix[:] = [k_share, l_share]

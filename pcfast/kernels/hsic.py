@@ -15,7 +15,7 @@ from .bandwidth import Gamma
 from .centring import Centring
 from .grid_statistics import hsic_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, like_input, same_rows
-from .rounding import hsic_holds, pack_rounded
+from .rounding import hsic_gradient_error, hsic_holds, pack_for_gradients, pack_rounded
 
 # Centring keeps the variance of a kernel's entries. Below this share of their mean square, too few of
 # its digits are left for the normalised form: float32 moves to float64, and float64 to a second pass.
@@ -118,22 +118,45 @@ def _hsic_by_pairs(
     gradients: tuple[int, ...],
     threads: int,
 ) -> tuple[float, list[Array] | None]:
-    samples = None if gradients else pack_rounded(kernels, centring.weights, threads)
-    if samples is not None:
-        value = _rounded_value(KernelPair(kernels, centring, threads, samples), normalize)
-        if value is not None:
-            return value, []
+    found = _rounded_hsic(kernels, centring, normalize, gradients, threads)
+    if found is not None:
+        return found
     pair = KernelPair(kernels, centring, threads)
     return pair.normalized(gradients) if normalize else pair.plain(gradients)
 
 
-def _rounded_value(pair: KernelPair, normalize: bool) -> float | None:
-    (joint, *variances), _, squares = pair.moments()
+def _rounded_hsic(
+    kernels: tuple[Kernel, Kernel],
+    centring: Centring,
+    normalize: bool,
+    gradients: tuple[int, ...],
+    threads: int,
+) -> tuple[float, list[Array]] | None:
+    """From 16-bit products, if they keep the budget. The normalised form's gradient cancels too much."""
+    if gradients and (normalize or gradients[0] != 0 or centring.weights is not None):
+        return None
+    samples, flatness = None, [0.0, 0.0]
+    if not gradients:
+        samples = pack_rounded(kernels, centring.weights, threads)
+    elif packed := pack_for_gradients(kernels, gradients, threads):
+        samples, flatness = packed
+    if samples is None:
+        return None
+    pair, found = KernelPair(kernels, centring, threads, samples), []
+    pair.pulls_follow = bool(gradients)
+    (joint, *variances), offsets, squares = pair.moments()
     if normalize and lost_digits(np.array(variances), np.array(squares), 4).any():
         return None
-    if not hsic_holds(pair.kernels, pair.samples, np.array(variances), pair.centring, normalize)[0, 1]:
+    if not hsic_holds(kernels, samples, np.array(variances), centring, normalize)[0, 1]:
         return None
-    return joint / math.sqrt(variances[0] * variances[1]) if normalize else joint
+    for side in gradients:
+        step = -1 if side else 1
+        _, pulls = _native.hsic_pull(samples[side], samples[1 - side], offsets[1 - side], 0.0, 1.0, threads)
+        sides = samples[::step], flatness[::step], offsets[::step]
+        if hsic_gradient_error(kernels[side].samples[0], *sides, pulls, threads) > 1:
+            return None
+        found.append(pulls.gradient(2 / centring.pairs, threads))
+    return joint / math.sqrt(variances[0] * variances[1]) if normalize else joint, found
 
 
 def pack_together(

@@ -86,10 +86,10 @@ class MmdRounding:
     def pack(self, frame: _native.Frame, n_threads: int) -> bool:
         """Round the `samples`, finely if need be, and say whether to go on."""
         kernel, square, pulled = self.kernel, _mean_square(self.kernel), bool(self.gradients)
-        if pulled and square < 6:
-            self.flatness = _flatness(kernel.samples)
-        if pulled and square * self.flatness > 2.2:
+        flatness = _flatness_for_gradient(kernel) if pulled else 1.0
+        if flatness is None:
             return False
+        self.flatness = flatness
         for fine in False, True:
             step = math.sqrt(square / _native.count_runs(kernel.spread.n_features, fine)) / _NORM
             if self._value_forecast([step * math.sqrt(share) for share in self.selves]) > 1:
@@ -148,7 +148,8 @@ class MmdRounding:
     def largest_pull(self, side: int, pulls: _native.Pulls) -> float:
         """So far, on the few rows that are likely to have it."""
         strengths = pulls.sizes()[1] * self.samples[side].peaks
-        return pulls.largest(strengths.argpartition(-_LIKELY_ROWS)[-_LIKELY_ROWS:])
+        likely = strengths.argpartition(-_LIKELY_ROWS)[-_LIKELY_ROWS:]
+        return float(np.abs([pulls.on_row(row) for row in likely]).max())
 
     def gradient_holds(self, side: int, pulls: _native.Pulls, own_pull: float) -> bool:
         """The budget is relative to the larger of the two samples' pulls, so to at least half their sum."""
@@ -158,19 +159,37 @@ class MmdRounding:
     def _gradient_error(self, side: int, sizes: Sequence[Array] | Array, size: float) -> float:
         """Relative to `size`, from `Pulls.sizes`."""
         own, other, (net, masses, tile_steps) = self.samples[side], self.samples[1 - side], sizes
-        column_norm = _NORM * max(own.column_step, other.column_step)
-        radii = np.sqrt(own.squares + max(own.squares.mean(), other.squares.mean()))
-        # A row's rounding changes its kernel values by about this share.
-        shares = (
-            _LN2 / math.sqrt(12) * radii * np.maximum(own.steps, min(own.steps.mean(), other.steps.mean()))
+        column_step, column_norm = (
+            max(own.column_step, other.column_step),
+            max(own.column_norm, other.column_norm),
         )
-        # What they have in common scales both samples' pulls, and so counts as far as those fail to cancel.
+        radii, shares = _shares(own, other)
+        # The common part of those changes scales both samples' pulls, so it counts unless they cancel.
         scaled = shares * (np.abs(net) + masses / 2 * self.gap / radii) * own.peaks
         # The rest turns each pull, the more so the fewer directions the rows spread in.
         turned = shares * masses / 2 * (self.flatness * column_norm / math.sqrt(_BLOCK))
         # The gradient's own product rounds both its sides.
-        variances = scaled**2 + turned**2 + tile_steps * (column_norm**2 / 3)
+        variances = scaled**2 + turned**2 + tile_steps * _rounding(column_step, column_norm)
         return _DEVIATIONS * math.sqrt(variances.max()) / max(size, 1e-100)
+
+
+def _rounding(column_step: float, column_norm: float) -> float:
+    """The variance of a product of two runs, both dithered, for each unit of the kernel's squared step."""
+    return ((_NORM * column_step) ** 2 + column_norm**2) / 6
+
+
+def _shares(own: _native.Sample, other: _native.Sample) -> tuple[Array, Array]:
+    """Each row's usual distance to the others, and the share by which rounding changes its kernel values."""
+    radii = np.sqrt(own.squares + max(own.squares.mean(), other.squares.mean()))
+    steps = np.maximum(own.steps, min(own.steps.mean(), other.steps.mean()))
+    return radii, _LN2 / math.sqrt(12) * radii * steps
+
+
+def _flatness_for_gradient(kernel: Kernel) -> float | None:
+    """`_flatness`, or None if the kernel is too narrow for a gradient from rounded rows of that flatness."""
+    square = _mean_square(kernel)
+    flatness = _flatness(kernel.samples) if square < 6 else 1.0
+    return flatness if square * flatness <= 2.2 else None
 
 
 def _flatness(samples: Sequence[Array]) -> float:
@@ -187,11 +206,16 @@ def _flatness(samples: Sequence[Array]) -> float:
 
 
 def pack_rounded(
-    kernels: Sequence[Kernel], weights: Array | None, n_threads: int
+    kernels: Sequence[Kernel],
+    weights: Array | None,
+    n_threads: int,
+    pulled: Sequence[int] = (),
+    fine: bool = False,
 ) -> list[_native.Sample] | None:
-    """Each kernel's sample in float32, and rounded where that may pay. None if it does for none."""
+    """Each kernel's sample in float32, and rounded where that may pay. None if it does for none, or not for
+    one of those that are to be `pulled`."""
     rounded = [integer_frame(kernel) for kernel in kernels]
-    if not any(rounded):
+    if not any(rounded) or not all(rounded[index] for index in pulled):
         return None
     frames = [frame or kernel.frame() for frame, kernel in zip(rounded, kernels, strict=True)]
     if any(frame.dtype != np.float32 for frame in frames):
@@ -200,7 +224,9 @@ def pack_rounded(
     for index, (kernel, frame) in enumerate(zip(kernels, frames, strict=True)):
         rows = kernel.samples[0]
         if rounded[index]:
-            samples.append(frame.pack_rounded(rows, weights, False, index * len(rows) % 2**32, n_threads))
+            samples.append(
+                frame.pack_rounded(rows, weights, index in pulled, index * len(rows) % 2**32, n_threads, fine)
+            )
         else:
             samples.append(frame.pack(rows, weights, n_threads))
     return samples
@@ -230,3 +256,80 @@ def hsic_holds(
     roots = np.sqrt(np.maximum(variances, 1e-100))
     own = one_side.diagonal() / roots**2
     return _DEVIATIONS * (deviations / np.outer(roots, roots) + own + own[:, None]) <= _NORMALIZED
+
+
+def pack_for_gradients(
+    kernels: Sequence[Kernel], gradients: Sequence[int], n_threads: int
+) -> tuple[list[_native.Sample], list[float]] | None:
+    """HSIC's two samples, rounded finely if need be, and the flatness of each. None if unpromising."""
+    if any(len(kernel.gammas) > 1 for kernel in kernels):
+        return None
+    found = [_flatness_for_gradient(kernel) if integer_frame(kernel) else 0.0 for kernel in kernels]
+    flatness = [each for each in found if each is not None]
+    if len(flatness) < 2:
+        return None
+    for fine in False, True:
+        samples = pack_rounded(kernels, None, n_threads, gradients, fine)
+        if samples is None:
+            break
+        worst = max(_hsic_forecast(samples[:: 1 - 2 * side], flatness[:: 1 - 2 * side]) for side in gradients)
+        if worst <= (0.6 if fine else 0.4):  # dependence, which the forecast cannot see, doubles the estimate
+            return samples, flatness
+        if worst > 1:
+            break
+    return None
+
+
+def _hsic_forecast(samples: Sequence[_native.Sample], flatness: Sequence[float]) -> float:
+    """`hsic_gradient_error`, as if each row were at right angles to all the others, and L varied by half."""
+    own, other = samples
+    masses = np.exp2(-(own.squares + (0 if other.steps is None else other.squares)) / 2)
+    sizes = 0.1 * masses, 0.5 * masses, (masses / _NORM) ** 2 / len(own.steps)
+    return _hsic_gradient_error(samples, flatness, sizes, masses, 0.7 * (masses * own.peaks).max())
+
+
+def hsic_gradient_error(
+    rows: Array,
+    samples: Sequence[_native.Sample],
+    flatness: Sequence[float],
+    offsets: Sequence[Array],
+    pulls: _native.Pulls,
+    n_threads: int,
+) -> float:
+    """The estimate over the budget, for the gradient of plain HSIC by the first of two samples, `rows`.
+
+    The pulls' factors are K L - K offsets. The size of those two terms is measured on one likely row.
+    """
+    own, n, sizes = samples[0], len(rows), pulls.sizes()
+    masses = n * np.abs((offsets[0] + offsets[0].mean()) * (offsets[1] + offsets[1].mean()))
+    row = int(((masses + np.abs(sizes[0])) * own.peaks).argmax())
+    probe, factors = (
+        own.frame.pack_rounded(rows[row : row + 1], None, False, 0, 1, own.fine),
+        np.empty((1, n), np.float32),
+    )
+    _native.kernel_store(probe, own, factors, False, n_threads)
+    factors *= (offsets[1] + offsets[1][row]) * own.frame.scale
+    slabs = (slice(first, first + 48) for first in range(0, n, 48))  # whose differences stay in cache
+    centring = sum(np.einsum("j,jc->c", factors[0, slab], rows[slab] - rows[row]) for slab in slabs)
+    size = max(np.abs(centring).max(), np.abs(centring + pulls.on_row(row)).max())
+    return _hsic_gradient_error(samples, flatness, sizes, masses, float(size))
+
+
+def _hsic_gradient_error(
+    samples: Sequence[_native.Sample],
+    flatness: Sequence[float],
+    sizes: Sequence[Array] | Array,
+    centring_masses: Array,
+    size: float,
+) -> float:
+    """As for MMD², but L's rounding counts too, and before its centring."""
+    own, (net, masses, tile_steps) = samples[0], sizes
+    shares = [0.0 if each.steps is None else _shares(each, each)[1] for each in samples]
+    scaled = (shares[0] + shares[1]) * np.abs(net) * own.peaks
+    turned = shares[0] * flatness[0] * masses + shares[1] * flatness[1] * (np.abs(net) + centring_masses)
+    variances = (
+        scaled**2
+        + turned**2 * (own.column_norm**2 / _BLOCK)
+        + tile_steps * _rounding(own.column_step, own.column_norm)
+    )
+    return _DEVIATIONS * math.sqrt(variances.max()) / max(size, 1e-100) / _GRADIENT
