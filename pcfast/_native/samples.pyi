@@ -32,6 +32,7 @@ class Sample(Panels):
 class Frame:
     dtype: np.dtype[Any]
     scale: float
+    gradient_scale: float
     def __init__(
         self,
         spread: Spread,

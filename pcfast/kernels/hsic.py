@@ -153,9 +153,12 @@ def _rounded_hsic(
         step = -1 if side else 1
         _, pulls = _native.hsic_pull(samples[side], samples[1 - side], offsets[1 - side], 0.0, 1.0, threads)
         sides = samples[::step], flatness[::step], offsets[::step]
-        if hsic_gradient_error(kernels[side].samples[0], *sides, pulls, threads) > 1:
+        gradient = pulls.gradient(2 / centring.pairs, threads)
+        unit = 2 / centring.pairs * samples[side].frame.gradient_scale
+        peaks = np.maximum(gradient.max(1), -gradient.min(1), dtype=np.float64) / unit
+        if hsic_gradient_error(kernels[side].samples[0], *sides, pulls, peaks, threads) > 1:
             return None
-        found.append(pulls.gradient(2 / centring.pairs, threads))
+        found.append(gradient)
     return joint / math.sqrt(variances[0] * variances[1]) if normalize else joint, found
 
 

@@ -273,9 +273,9 @@ def pack_for_gradients(
         if samples is None:
             break
         worst = max(_hsic_forecast(samples[:: 1 - 2 * side], flatness[:: 1 - 2 * side]) for side in gradients)
-        if worst <= (0.6 if fine else 0.4):  # dependence, which the forecast cannot see, doubles the estimate
+        if worst <= (0.9 if fine else 0.6):  # dependence, which the forecast cannot see, raises the estimate
             return samples, flatness
-        if worst > 1:
+        if worst > 1.4:
             break
     return None
 
@@ -285,7 +285,9 @@ def _hsic_forecast(samples: Sequence[_native.Sample], flatness: Sequence[float])
     own, other = samples
     masses = np.exp2(-(own.squares + (0 if other.steps is None else other.squares)) / 2)
     sizes = 0.1 * masses, 0.5 * masses, (masses / _NORM) ** 2 / len(own.steps)
-    return _hsic_gradient_error(samples, flatness, sizes, masses, 0.7 * (masses * own.peaks).max())
+    return _hsic_gradient_error(
+        samples, flatness, sizes, masses, sizes[0] * own.peaks, 0.7 * (masses * own.peaks).max()
+    )
 
 
 def hsic_gradient_error(
@@ -294,15 +296,17 @@ def hsic_gradient_error(
     flatness: Sequence[float],
     offsets: Sequence[Array],
     pulls: _native.Pulls,
+    peaks: Array,
     n_threads: int,
 ) -> float:
     """The estimate over the budget, for the gradient of plain HSIC by the first of two samples, `rows`.
 
     The pulls' factors are K L - K offsets. The size of those two terms is measured on one likely row.
+    `peaks` has each row's largest pull.
     """
     own, n, sizes = samples[0], len(rows), pulls.sizes()
     masses = n * np.abs((offsets[0] + offsets[0].mean()) * (offsets[1] + offsets[1].mean()))
-    row = int(((masses + np.abs(sizes[0])) * own.peaks).argmax())
+    row = int((masses * own.peaks + peaks).argmax())
     probe, factors = (
         own.frame.pack_rounded(rows[row : row + 1], None, False, 0, 1, own.fine),
         np.empty((1, n), np.float32),
@@ -311,8 +315,8 @@ def hsic_gradient_error(
     factors *= (offsets[1] + offsets[1][row]) * own.frame.scale
     slabs = (slice(first, first + 48) for first in range(0, n, 48))  # whose differences stay in cache
     centring = sum(np.einsum("j,jc->c", factors[0, slab], rows[slab] - rows[row]) for slab in slabs)
-    size = max(np.abs(centring).max(), np.abs(centring + pulls.on_row(row)).max())
-    return _hsic_gradient_error(samples, flatness, sizes, masses, float(size))
+    size = max(np.abs(centring).max(), np.abs(centring + pulls.on_row(row)).max(), peaks.max() / 2)
+    return _hsic_gradient_error(samples, flatness, sizes, masses, peaks, float(size))
 
 
 def _hsic_gradient_error(
@@ -320,12 +324,13 @@ def _hsic_gradient_error(
     flatness: Sequence[float],
     sizes: Sequence[Array] | Array,
     centring_masses: Array,
+    peaks: Array,
     size: float,
 ) -> float:
     """As for MMD², but L's rounding counts too, and before its centring."""
     own, (net, masses, tile_steps) = samples[0], sizes
     shares = [0.0 if each.steps is None else _shares(each, each)[1] for each in samples]
-    scaled = (shares[0] + shares[1]) * np.abs(net) * own.peaks
+    scaled = (shares[0] + shares[1]) * peaks
     turned = shares[0] * flatness[0] * masses + shares[1] * flatness[1] * (np.abs(net) + centring_masses)
     variances = (
         scaled**2
