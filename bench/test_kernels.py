@@ -128,7 +128,9 @@ def test_few_features(race, size, agreeing, contender, n, d, tails):
     case = f"MMD + gradient, {tails}, {n:,}², d = {d}"
     if contender == "pcfast":
         race(case, contender, lambda: pcfast.mmd2_and_grad(X, Y, gamma=gamma))
-    elif tails == "normal":  # NumPy's dot products overflow on Cauchy rows, and would take as long
+    elif tails == "Cauchy":
+        pytest.skip("NumPy's dot products overflow on these rows, and would take as long as on normal ones")
+    else:
         X, Y = X[:part], Y[:part]
         call = agreeing(contender, MMD_PEERS, lambda: pcfast.mmd2_and_grad(X, Y, gamma=gamma), X, Y, gamma)
         race(case, contender, call, scale=(n / part) ** 2)
@@ -169,7 +171,9 @@ def test_hsic_test(race, size, contender, n, d):
     case = f"hsic_test, {n:,} rows, d = {d}"
     if contender == "pcfast":
         race(case, contender, ours)
-    elif n <= 1000:
+    elif n > 1000:
+        pytest.skip("the matrices do not fit in memory")
+    else:
         statistic, _ = race(case, contender, peers.numpy_hsic_test(X, Y, 1 / d, 200), scale=5)
         assert statistic == pytest.approx(ours().statistic, abs=1e-6)
 
