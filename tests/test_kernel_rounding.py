@@ -42,6 +42,7 @@ cases = st.tuples(
 def small_inputs_are_rounded():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(rounding, "_LEAST_WORK", 0)
+        patch.setattr(rounding, "_LEAST_ROWS_FOR_HSIC_GRADIENT", 0)
         yield
 
 

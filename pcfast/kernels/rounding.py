@@ -19,6 +19,7 @@ from .inputs import Kernel
 
 _LEAST_FEATURES, _LEAST_ROWS = 96, 192
 _LEAST_WORK = 3e7  # multiply-adds, below which forecasts and checks take what integers save
+_LEAST_ROWS_FOR_HSIC_GRADIENT = 512  # its checks read every row again
 _DEVIATIONS = 5
 # float32's budgets, less what the exponential and the sums take.
 _STATISTIC, _NORMALIZED, _GRADIENT = 7e-7, 7e-5, 9e-5
@@ -262,7 +263,7 @@ def pack_for_gradients(
     kernels: Sequence[Kernel], gradients: Sequence[int], n_threads: int
 ) -> tuple[list[_native.Sample], list[float]] | None:
     """HSIC's two samples, rounded finely if need be, and the flatness of each. None if unpromising."""
-    if any(len(kernel.gammas) > 1 for kernel in kernels):
+    if len(kernels[0].samples[0]) < _LEAST_ROWS_FOR_HSIC_GRADIENT or any(len(k.gammas) > 1 for k in kernels):
         return None
     found = [_flatness_for_gradient(kernel) if integer_frame(kernel) else 0.0 for kernel in kernels]
     flatness = [each for each in found if each is not None]
