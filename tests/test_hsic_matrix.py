@@ -73,6 +73,13 @@ def test_screening_needs_no_pairs(monkeypatch):
     assert (found.shape, found.argmax(), found[3, 0]) == ((40, 1), 17, 0)
 
 
+def test_many_rows_of_few_features_need_no_pairs(monkeypatch):
+    monkeypatch.delattr(_native, "list_moments")
+    X = np.random.default_rng(0).standard_normal((30_000, 2), np.float32)
+    expected = pcfast.hsic(X, X[:, 0] ** 2, normalize=True)
+    assert pcfast.hsic_matrix([X], [X[:, 0] ** 2])[0, 0] == pytest.approx(expected, abs=1e-4)
+
+
 def test_rows_are_matched_by_label():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)))
     found = pcfast.hsic_matrix([table.to_numpy(), table[0]], [table[::-1]])
@@ -84,6 +91,7 @@ def test_rows_are_matched_by_label():
     [
         ([[]], "samples is empty"),
         ([pd.DataFrame({"a": [1, 2]})], "samples must be a list of samples, got DataFrame"),
+        ([[[1, 2, 3]], np.ones(3)], r"got one vector. Pass \[others\]"),
         ([[[1, 2, 3]], 4], "others must be a list of samples"),
         ([[[1, 2, 3]], [[1, 2]]], r"samples\[0\] and others\[0\] must have the same rows"),
         ([[np.arange(200), np.r_[1:200, np.nan]], [np.arange(200)]], r"samples\[1\] contains NaN in row 199"),

@@ -11,6 +11,7 @@ from .inputs import Kernel
 # The share of a kernel's trace that a factor may leave out, by itemsize. HSIC moves by less than that.
 RESIDUAL = {4: 4e-7, 8: 1e-14}
 _FACTOR_BYTES = 512 << 20
+_FACTOR_WORK = 3e9  # rows × rank², which takes under a second, as Ctrl-C must wait for it
 _FEW_FEATURES, _FEW_DISTINCT = 3, 32  # with more features, only repeated rows give a low rank
 
 
@@ -30,7 +31,9 @@ class Factor:
 
 
 def affordable_rank(n_rows: int, most_rank: int) -> int:
-    return min(most_rank, _native.MOST_RANK, _FACTOR_BYTES // (8 * n_rows))
+    return min(
+        most_rank, _native.MOST_RANK, _FACTOR_BYTES // (8 * n_rows), int((_FACTOR_WORK / n_rows) ** 0.5)
+    )
 
 
 def factor_of(kernel: Kernel, itemsize: int, most_rank: int) -> Factor | None:

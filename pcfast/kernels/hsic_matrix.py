@@ -13,6 +13,7 @@ from .._validation import Array, as_rows, check_flag, labels_of, match_labels
 from .bandwidth import Gamma
 from .centring import Centring
 from .factors import RESIDUAL, Factor, affordable_rank, factor_of
+from .grids import MOST_FEATURES
 from .hsic import hsic, lost_digits, pack_together
 from .inputs import Kernel, as_length_scale
 from .rounding import hsic_holds, pack_rounded
@@ -22,6 +23,7 @@ _NORMALIZED_BUDGET = {4: 1e-4, 8: 1e-9}
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _SLAB_NUMBERS = 1 << 22
 _JOINED_COLUMNS = 480
+_ROWS_FOR_GRIDS = 8192  # from here on, a grid for each pair costs less than a shared pass over the pairs
 
 
 def hsic_matrix(
@@ -63,6 +65,8 @@ def _named(name: str, samples: Any) -> dict[str, Any]:
             f"{name} must be a list of samples, got {type(samples).__name__}. "
             "For the columns of a table, pass [table[column] for column in table.columns]."
         )
+    if isinstance(samples, np.ndarray) and samples.ndim == 1 and samples.dtype != object:
+        raise TypeError(f"{name} must be a list of samples, got one vector. Pass [{name}].")
     named = {f"{name}[{index}]": sample for index, sample in enumerate(samples)}
     if not named:
         raise ValueError(f"{name} is empty, but at least one sample is needed.")
@@ -101,7 +105,7 @@ class _Pool:
             _as_view(name, match_labels(name, sample, "index", labels, owner))
             for name, sample in named.items()
         ]
-        self.is_single = np.array([rows.shape[1] == 1 for rows in self.rows])
+        self.widths = np.array([rows.shape[1] for rows in self.rows])
         for name, rows in zip(self.names, self.rows, strict=True):
             if len(rows) != len(self.rows[0]):
                 raise ValueError(
@@ -131,19 +135,25 @@ class _Pool:
             for listed, side in (many, values), (few, values.T):
                 unsettled = np.flatnonzero(np.isnan(side).any(1))
                 side[[at for at in unsettled if self.kernel(listed[at]).spread.max_square == 0]] = 0
+        if self.centring.n_rows > _ROWS_FOR_GRIDS:
+            on_grid = self.widths[many, None] + self.widths[few] <= MOST_FEATURES
+            self._one_by_one(many, few, values, on_grid)
         for itemsize in (2, 4, 8) if self.itemsize == 4 else (8,):  # 2 stands for rounded rows
             self._by_pairs(many, few, values, itemsize)
-        for row, column in np.argwhere(np.isnan(values)):
+        self._one_by_one(many, few, values, True, np.float64)
+        return values
+
+    def _one_by_one(self, many: Array, few: Array, values: Array, chosen: Any, dtype: Any = None) -> None:
+        for row, column in np.argwhere(np.isnan(values) & chosen):
             x, y = self.kernel(many[row]), self.kernel(few[column])
             values[row, column] = hsic(
-                *(kernel.samples[0].astype(np.float64) for kernel in (x, y)),
+                *(np.asarray(kernel.samples[0], dtype) for kernel in (x, y)),
                 gamma_x=x.gammas,
                 gamma_y=y.gammas,
                 normalize=self.normalize,
                 unbiased=self.centring.unbiased,
                 n_threads=self.n_threads,
             )
-        return values
 
     def _scaled(self, joint: Array, variances: Array, other_variances: Array) -> Array:
         return joint / np.sqrt(variances)[:, None] / np.sqrt(other_variances) if self.normalize else joint
@@ -151,7 +161,7 @@ class _Pool:
     def _by_factors(self, many: Array, few: Array, values: Array, itemsize: int) -> None:
         """What is still NaN of single columns among `many`, against those of `few` with a low-rank factor."""
         n = self.centring.n_rows
-        singles = np.flatnonzero(np.isnan(values).any(1) & self.is_single[many])
+        singles = np.flatnonzero(np.isnan(values).any(1) & (self.widths[many] == 1))
         if not len(singles) or len(self.kernel(few[0]).gammas) > 1:
             return
         most_rank, step = affordable_rank(n, n // 4), max(self.n_threads, _SLAB_NUMBERS // n)
