@@ -34,7 +34,8 @@ static void chart_forward_task(const void *job, pc_int wave, pc_int index, void 
     if (c->start)
         memcpy(b.z.at, (const real *)c->start + b.first * b.rank,
                round_up(b.rows, WIDTH) * b.rank * sizeof(real));
-    multiply(b.rank, b.rows, b.p, 1, (strided){c->weights, b.p, 1}, b.features, b.z, c->start != NULL);
+    multiply(b.rank, round_up(b.rows, STRIP), b.p, 1, (strided){c->weights, b.p, 1}, b.features, b.z,
+             c->start != NULL);
     for (pc_int i = 0; i < round_up(b.rows, STRIP); i += LANES) {
         vec square = {0};
         for (pc_int k = 0; k < b.rank; k++) square += AT(entry(b.z, k, i)) * AT(entry(b.z, k, i));
@@ -60,8 +61,10 @@ static void chart_backward_task(const void *job, pc_int wave, pc_int index, void
     const paneled force = panels_from((real *)scratch + b.rank * round_up(b.p, WIDTH), 0, b.padded);
     const paneled pulls = panels_from(force.at + c->chunk * b.padded, 0, b.rank);
     const unsigned mode = flush_subnormals();
-    multiply(b.count, b.rows, b.p, 1, (strided){c->weights, b.p, 1}, b.features, force, 0);
-    if (c->gram) multiply(b.count, b.rows, b.count, 1, (strided){c->gram_weights, b.count, 1}, b.e, force, 1);
+    multiply(b.count, round_up(b.rows, STRIP), b.p, 1, (strided){c->weights, b.p, 1}, b.features, force, 0);
+    if (c->gram)
+        multiply(b.count, round_up(b.rows, STRIP), b.count, 1, (strided){c->gram_weights, b.count, 1}, b.e,
+                 force, 1);
     for (pc_int i = 0; i < b.rows; i += STRIP) {
         vec sums[SPAN] = {0};
         real *to = entry(force, 0, i), *from = entry(b.e, 0, i);

@@ -125,10 +125,10 @@ static void factor_sample(const pc_factoring *f, pc_int index, real *factor) {
 
     const pc_int rank = factorise(f, factor, sums, x, rate, x[0] + mean, distance);
     if (!rank) return;
-    multiply(rank, f->columns, n, 1, (strided){factor, stride, 1}, row_major(f->other, f->columns),
+    multiply(rank, f->used, n, 1, (strided){factor, stride, 1}, row_major(f->other, f->columns),
              row_major(product, f->columns), 0);
     for (pc_int k = 0; k < rank; k++)
-        for (pc_int c = 0; c < f->columns; c++)
+        for (pc_int c = 0; c < f->used; c++)
             f->squares[index * f->columns + c] += product[k * f->columns + c] * product[k * f->columns + c];
     f->ranks[index] = rank;
     if (!f->diagonals && !f->own_squares) return;

@@ -209,7 +209,8 @@ INLINE void multiply_strip(pc_int m, pc_int columns, strip_product p, const real
     if (m) last_group(m, &p, a, own, c);
 }
 
-/* c (m x n) = factor * a (m x depth) @ b (depth x n), added to c if `add`. n is rounded up to strips. */
+/* c (m x n) = factor * a (m x depth) @ b (depth x n), added to c if `add`. Up to a whole strip, c's columns
+ * past n may be written too. */
 static void multiply(pc_int m, pc_int n, pc_int depth, real factor, strided a, paneled b, paneled c,
                      int add) {
 #ifdef PC_BLAS
@@ -239,7 +240,7 @@ static void multiply(pc_int m, pc_int n, pc_int depth, real factor, strided a, p
                                    c.row,
                                    factor,
                                    add || k};
-                multiply_strip(MIN(BAND, m - top), STRIP, p, a.at + top * a.row + k * a.column, NULL,
+                multiply_strip(MIN(BAND, m - top), n - i, p, a.at + top * a.row + k * a.column, NULL,
                                entry(c, top, i));
             }
 #endif

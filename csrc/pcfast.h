@@ -147,10 +147,10 @@ typedef struct {
     const pc_rows *samples;
     const double *rates; /* or with `other` NULL, for the rule "mean" */
     pc_int count, chunk, n, d, most_rank;
-    double tolerance;  /* the share of the trace that may be left */
-    pc_int *ranks;     /* 0 where most_rank is too few, or a feature has no usual spread */
-    const void *other; /* NULL, or n x columns, centred */
-    pc_int columns;
+    double tolerance;                /* the share of the trace that may be left */
+    pc_int *ranks;                   /* 0 where most_rank is too few, or a feature has no usual spread */
+    const void *other;               /* NULL, or n x columns, centred */
+    pc_int columns, used;            /* the rest are zeros */
     double *squares;                 /* summed over each column of F' other */
     double *own_squares, *diagonals; /* NULL, or those of the centred kernel matrix */
 } pc_factoring;

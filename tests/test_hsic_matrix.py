@@ -73,6 +73,16 @@ def test_screening_needs_no_pairs(monkeypatch):
     assert (found.shape, found.argmax(), found[3, 0]) == ((40, 1), 17, 0)
 
 
+@pytest.mark.parametrize("normalize", [False, True])
+def test_many_float32_columns_against_a_trimmed_target(normalize):
+    X = np.random.default_rng(0).standard_normal((200, 60), np.float32)
+    y = X[:, 0] ** 2 + X[:, 1]
+    found = pcfast.hsic_matrix(list(X.T) + [y], [y], normalize=normalize)[:, 0]
+    expected = [twin(x, y, "mean", normalize=normalize) for x in (*X.T, y)]
+    budget = twins.BUDGET[np.float32]["normalized" if normalize else "statistic"]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=budget)
+
+
 def test_many_rows_of_few_features_need_no_pairs(monkeypatch):
     monkeypatch.delattr(_native, "list_moments")
     X = np.random.default_rng(0).standard_normal((30_000, 2), np.float32)

@@ -100,7 +100,7 @@ cdef extern from "pcfast.h" nogil:
         double tolerance
         pc_int* ranks
         const void* other
-        pc_int columns
+        pc_int columns, used
         double* squares
         double* own_squares
         double* diagonals

@@ -74,6 +74,7 @@ def factor_moments(
     squares, own_squares = np.zeros((len(columns), padded.shape[1])), np.zeros(len(columns)) if own else None
     entries = np.zeros((len(columns), len(other))) if diagonals else None
     job.other, job.columns, job.squares = address(padded), padded.shape[1], <double*>address(squares)
+    job.used = other.shape[1]
     job.own_squares, job.diagonals = <double*>address(own_squares), <double*>address(entries)
     ranks = run_factors(&job, columns, gammas, tolerance, most_rank, n_threads)[0]
     return ranks > 0, squares[:, :other.shape[1]], own_squares, entries

@@ -22,6 +22,11 @@ class Factor:
         self.columns, self.rank = columns, columns.shape[1]
         self.diagonal = np.einsum("ij,ij->i", columns, columns)
 
+    def principal(self) -> Factor:
+        """The same matrix from orthogonal columns, of which fewer are `leading`."""
+        _, axes = np.linalg.eigh(_native.crossprod(self.columns, self.columns, 1))
+        return Factor(_native.matmul(self.columns, axes, 1))
+
     def leading(self, residual: float) -> Factor:
         """The fewest columns that hold all but this share of the trace."""
         squares = np.einsum("ij,ij->j", self.columns, self.columns)

@@ -170,7 +170,9 @@ class _Pool:
             factor = factor_of(self.kernel(few[column]), itemsize, most_rank)
             if factor is not None and self.kernel(few[column]).spread.max_square > 0:
                 group.append(column)
-                factors.append(factor)
+                # Trimming a factor repays its cost on many columns, and float32's budget has room for it.
+                trims = itemsize == 4 and len(singles) > factor.rank
+                factors.append(factor.principal().leading(RESIDUAL[4]) if trims else factor)
             if factors and (
                 column == open_columns[-1] or sum(each.rank for each in factors) > _JOINED_COLUMNS
             ):
