@@ -19,9 +19,15 @@ _work = {}
 
 def pytest_addoption(parser):
     parser.addoption("--tiny", action="store_true", help="shrink every case, to check that it runs")
+    parser.addoption("--no-vnni", action="store_true", help="multiply integers as a CPU without VNNI does")
     parser.addoption(
         "--data", type=Path, help="the data folder of docs/results.md; without it, rows are synthetic"
     )
+
+
+def pytest_configure(config):
+    if config.getoption("--no-vnni"):
+        _native.avoid_vnni()
 
 
 @pytest.fixture
