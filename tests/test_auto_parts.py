@@ -1,18 +1,24 @@
-"""The default combination's numerics against plain refits and general optimisers."""
+"""The parts of the default combination, against plain NumPy and finite differences."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 
-import pcfast
-from pcfast.combination.encoding import Scaler, principal_axes
-from pcfast.combination.evidence import PairJudge, standard_error, weigh_candidates
-from pcfast.combination.labels import Labels
-from pcfast.combination.smoothing import GaussianProcess, match_columns, select_columns
-from pcfast.combination.stacking import LINEAR_LASSO, LOGIT_LASSO, RIDGE, stack_linear, stack_logits
-from pcfast.combination.views import Graph
+from pcfast import kendall_score
+from pcfast._steps import source, step
+from pcfast.combination.auto import coverage, heads, process, report, screening, tuning, views
+from pcfast.combination.auto.folds import Folds
+from pcfast.combination.auto.process import Kernel, Prediction, Prior, Regression
+from pcfast.combination.auto.sample import Sample
+from pcfast.combination.auto.weighing import weigh
+from pcfast.combination.labels import Labels, RowMarks
+from pcfast.combination.scaling import Scaler, principal_axes
+
+POINTS = source("features", 3)
+ONES = step("constant", POINTS, values=[1.0])
 
 
 @pytest.fixture
@@ -20,122 +26,199 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("shape", [(25, 8), (12, 30)])
-def test_leave_one_out_equals_refitting(rng, shape):
-    features, response = rng.normal(size=shape), rng.normal(size=(shape[0], 3))
-    fit = GaussianProcess(features, 10).fit([response], noise=0.7)[0]
-    centred = response - response.mean(axis=0)
-
-    def ridge(rows):
-        part = features[rows]
-        return np.linalg.solve(part.T @ part + 0.7 * np.eye(shape[1]), part.T @ centred[rows])
-
-    refits = [features[row] @ ridge(np.arange(shape[0]) != row) for row in range(10)]
-    assert_allclose(fit.held_out - fit.intercept, refits, atol=1e-10)
-    assert_allclose(fit.coefficients, ridge(slice(None)), atol=1e-10)
+def marks(n_rows):
+    return RowMarks(np.zeros(n_rows, bool), np.zeros(n_rows, bool), np.ones(n_rows), np.arange(n_rows))
 
 
-def test_noise_level_follows_the_response(rng):
-    features = rng.normal(size=(200, 20)) / np.sqrt(20)
-    clean, noise = features @ rng.normal(size=(20, 1)), rng.normal(size=(200, 1))
-    fits = GaussianProcess(features, 200).fit([clean, noise])
-    assert np.std(fits[0].held_out - clean) < 0.05
-    assert np.std(fits[1].held_out) < 0.2
+def regression(X, outcome, groups=None, weights=None, scale=ONES):
+    groups = np.arange(len(X)) if groups is None else groups
+    weights = np.ones(len(X)) if weights is None else weights
+    return Regression(Sample({POINTS: X}), outcome, scale, weights, Folds.of(groups, len(X), outcome))
 
 
-def test_selection_finds_the_columns_that_matter(rng):
-    design, own = rng.normal(size=(150, 300)), rng.normal(size=(150, 1))
-    design[:, 7] += own[:, 0]
-    response = 2 * (design[:, [7]] - own) - design[:, [40]] + 0.3 * rng.normal(size=(150, 1))
-    fit = select_columns(design, response, own, 150)
-    assert_allclose(fit.coefficients[[7, 40], 0], [2, -1], atol=0.1)
-    assert np.abs(np.delete(fit.coefficients, [7, 40])).max() < 0.05
-    fitted = design @ fit.coefficients + own * fit.own + fit.intercept
-    assert_allclose(np.c_[own, np.ones(150)].T @ fitted, 0, atol=1e-9)
+@pytest.mark.parametrize("group_size", [1, 3])
+def test_out_of_fold_predictions_equal_refitting(rng, group_size):
+    X, groups, weights = rng.normal(size=(30, 3)), np.arange(30) // group_size, rng.uniform(0.2, 2, 30)
+    outcome = rng.normal(size=(30, 2)) + rng.normal(size=(30, 2))[groups]
+    scale = step("exp", step("take", POINTS, columns=[0]))
+    data = regression(X, outcome, groups, weights, scale)
+    prior = Prior(ONES, [Kernel(POINTS, 0.4, 2.0), Kernel(POINTS, None, 0.3)])
+    fit = data.cross_fit(lambda rows: np.zeros(1), lambda settings: prior)
+
+    def refit(known, rows):
+        def kernel(a, b):
+            return (2 * np.exp(-0.4 * cdist(a, b, "sqeuclidean")) + 0.3 * a @ b.T) * np.exp(
+                a[:, :1] + b[:, 0]
+            )
+
+        noise = np.diag((np.exp(2 * X[:, 0]) / weights / data.folds.shares)[known])
+        return 1 + kernel(rows, X[known]) @ np.linalg.solve(
+            kernel(X[known], X[known]) + noise, outcome[known] - 1
+        )
+
+    assert_allclose(fit.out_of_fold, [refit(groups != groups[i], X[[i]])[0] for i in range(30)], atol=1e-8)
+    new = rng.normal(size=(5, 3))
+    assert_allclose(Sample({POINTS: new})[fit.model], refit(groups >= 0, new), atol=1e-8)
 
 
-def test_selection_earns_nothing_from_noise(rng):
-    response = rng.normal(size=(60, 40))
-    fit = select_columns(rng.normal(size=(60, 500)), response, np.zeros_like(response), 60)
-    assert np.mean((response - response.mean(axis=0) - fit.held_out) ** 2) > response.var(axis=0).mean()
+def test_landmarks_come_close_to_the_exact_fit(rng, monkeypatch):
+    X = rng.normal(size=(400, 3))
+    outcome, weights = np.sin(X[:, :1]) + 0.3 * rng.normal(size=(400, 1)), rng.uniform(0.5, 2, 400)
+    fits = []
+    for limit in 400, 150:
+        monkeypatch.setattr(process, "MAX_EXACT", limit)
+        data = regression(X, outcome, weights=weights)
+        fit = data.cross_fit(lambda rows: np.zeros(1), lambda _: Prior(ONES, [Kernel(POINTS, 0.1, 5.0)]))
+        fits.append((data.rows[fit.model], fit.out_of_fold))
+    assert_allclose(fits[1][0], fits[0][0], atol=0.005)
+    assert np.abs(fits[1][1] - fits[0][1]).mean() < 0.05
 
 
-def test_levels_are_matched_to_the_columns_that_detect_them(rng):
-    outcome, design = np.eye(3)[rng.integers(3, size=90)], rng.normal(size=(90, 30))
-    design[:, [5, 9, 2]] += outcome * [2, -2, 2]
-    fit = match_columns(design, outcome, 90)
-    assert_allclose(fit.coefficients[[5, 9, 2]], np.diag([1, -1, 1]), atol=0.02)
-    assert np.mean(fit.held_out.argmax(axis=1) == outcome.argmax(axis=1)) > 0.75
+def test_no_fold_is_tuned_on_its_own_groups(rng):
+    groups, seen = rng.integers(12, size=60), []
+    data = regression(rng.normal(size=(60, 3)), rng.normal(size=(60, 1)), groups)
+    data.cross_fit(lambda rows: seen.append(rows) or np.zeros(1), lambda _: Prior(ONES, [Kernel(POINTS)]))
+    assert_array_equal(data.folds.validated, np.arange(60))
+    for tuned, (_, validation) in zip(seen, data.folds.splits, strict=True):
+        assert not set(groups[tuned]) & set(groups[validation])
 
 
-def test_linear_stack_minimises_its_objective(rng):
-    steps = rng.normal(size=(80, 4))
-    residual = steps @ [0.5, -0.5, 0.2, 0] + rng.normal(size=80)
-    weights, held_out = stack_linear(list(steps.T), residual)
-    noise = np.std(residual - steps @ weights)
-    design, target = steps / noise, residual / noise
-
-    def objective(w):
-        prior = RIDGE * w @ w / 2 + LINEAR_LASSO * np.linalg.norm(design, axis=0) @ w
-        return np.sum((design @ w - target) ** 2) / 2 + prior
-
-    assert_allclose(weights, minimize(objective, np.ones(4), bounds=[(0, None)] * 4, tol=1e-12).x, atol=1e-5)
-    assert weights[1] == 0
-    assert np.var(residual - steps @ weights) < np.var(residual - held_out) < np.var(residual)
+def test_copies_count_once_and_unrelated_members_in_full(rng):
+    groups = np.arange(400) // 4
+    copies, unrelated = (
+        Folds.of(groups, 400, rng.normal(size=(400, 1))[rows]) for rows in (groups, slice(None))
+    )
+    assert (copies.is_distinct.sum(), copies.shares.sum()) == (100, 100)
+    assert unrelated.is_distinct.all()
 
 
-def test_logit_stack_minimises_its_objective(rng):
-    outcome = np.eye(3)[rng.integers(3, size=120)]
-    initial, *votes = (strength * outcome + rng.normal(size=(120, 3)) for strength in (1, 1.5, -1))
-    sizes = np.array([np.std(vote - vote.mean(axis=1, keepdims=True)) + 0.02 for vote in votes])
+def test_amplitudes_reach_the_mode_of_their_posterior(rng):
+    X = rng.normal(size=(80, 4))
+    grams = np.array([X[:, :2] @ X[:, :2].T, np.exp(-0.5 * cdist(X[:, 2:], X[:, 2:], "sqeuclidean"))])
+    residual, prior = 0.6 * X[:, :1] + rng.normal(size=(80, 1)), np.array([-2.0, -2.0])
+    penalty = np.linalg.inv(tuning.AMPLITUDE_SPREAD**2 * (np.eye(2) + 1))
 
-    def objective(w):
-        logits = w[0] * initial + np.tensordot(w[1:] / sizes, votes, 1)
-        prior = RIDGE * ((w[0] - 1) ** 2 / 2 + w[1:] @ w[1:]) / 2 + LOGIT_LASSO * w[1:].sum()
-        return prior - np.sum(outcome * log_softmax(logits, axis=1))
+    def energy(logs):
+        covariance = np.eye(80) + np.tensordot(np.exp(logs), grams, 1)
+        misfit = np.vdot(residual, np.linalg.solve(covariance, residual))
+        return (
+            np.linalg.slogdet(covariance)[1] + 80 * np.log(misfit) + (logs - prior) @ penalty @ (logs - prior)
+        )
 
-    best = minimize(objective, np.ones(3), bounds=[(0, None)] * 3, tol=1e-12).x
-    first, weights, held_out = stack_logits(initial, votes, 0.0, outcome)
-    assert_allclose([first, *weights * sizes], best, atol=2e-3)
-    assert_allclose(held_out.sum(axis=1), 1)
+    found = tuning.tune_amplitudes(grams, np.zeros((0, 80, 1)), residual, prior)[0]
+    assert_allclose(found, minimize(energy, prior).x, atol=0.05)
 
 
-@pytest.mark.parametrize(("n_rows", "tolerance"), [(60, 1e-12), (3000, 0.01)])
-def test_row_shares_average_to_kendall_score(rng, n_rows, tolerance):
+def test_length_scales_have_the_right_gradient_and_find_the_feature(rng, monkeypatch):
+    X = rng.normal(size=(90, 4)) / 2
+    residual = np.sin(5 * X[:, [2]]) + 0.2 * rng.normal(size=(90, 1))
+
+    def checked(energy, start, **options):
+        point = 0.3 * rng.normal(size=len(start))
+        steps = [energy(point + h)[0] - energy(point - h)[0] for h in 0.01 * np.eye(len(point))]
+        assert_allclose(energy(point)[1], np.divide(steps, 0.02), rtol=0.01, atol=0.02)
+        return minimize(energy, start, **options)
+
+    monkeypatch.setattr(tuning, "minimize", checked)
+    logs = tuning.tune_length_scales(X, np.array([0, 0, 1, 2]), X @ X.T, rng.uniform(0.7, 1.3, 90), residual)
+    assert logs[3] > max(logs[2], logs[4]) + 2
+
+
+def test_one_effect_is_found_among_many_and_none_in_noise(rng):
+    candidates, known, noise = (
+        rng.normal(size=(200, 20, 1)),
+        rng.normal(size=(1, 20, 1)),
+        rng.normal(size=(20, 1)),
+    )
+    chosen, beside = tuning.single_effect(candidates, known, 2 * candidates[7] - known[0] + 0.1 * noise)
+    assert_allclose(np.r_[chosen, beside], np.r_[2 * np.eye(200)[7], -1], atol=0.06)
+    assert np.abs(tuning.single_effect(candidates, known, noise)[0]).sum() < 0.15
+
+
+def test_a_head_minimises_its_objective(rng):
+    logits = rng.normal(size=(80, 3))
+    outcome = np.eye(3)[(2 * logits + rng.gumbel(size=logits.shape)).argmax(axis=1)]
+    data, other = regression(logits, outcome), step("square", POINTS)
+    inputs = [(1.0, Prediction(POINTS, logits)), (0.5, Prediction(other, logits**2))]
+
+    def energy(weights):
+        fit = (outcome * log_softmax(weights[0] * logits + weights[1] * logits**2, axis=1)).sum()
+        return heads.RIDGE * ((weights - [1, 0.5]) ** 2).sum() / 2 - fit
+
+    best = minimize(energy, [1, 1], bounds=[(0, None)] * 2).x
+    expected = log_softmax(best[0] * logits + best[1] * logits**2, axis=1)
+    assert_allclose(data.rows[heads.softmax_head(inputs, outcome, data).model], np.exp(expected), atol=0.005)
+
+
+def test_weights_follow_the_strength_of_the_evidence(rng):
+    def moved(n_rows, gain):
+        truth, noise, error = rng.normal(size=(3, n_rows, 1))
+        predictions = np.array([truth + noise, truth + np.sqrt(1 - gain) * error])
+        return weigh(regression(np.zeros((n_rows, 3)), truth), predictions, [1, 1], None, 0)[0, 1]
+
+    assert moved(15, 0.98) > 0.85
+    assert moved(1000, 0.0) == pytest.approx(0.5, abs=0.06)  # independent errors of one size
+    assert moved(1000, -99) < 0.03
+
+
+@pytest.mark.parametrize(("n_rows", "tolerance"), [(60, 1e-12), (2000, 0.01)])
+def test_row_shares_add_up_to_kendall_score(rng, n_rows, tolerance):
     truth = rng.integers(5, size=n_rows).astype(float)
-    scores = truth + rng.normal(size=n_rows)
-    shares = PairJudge.from_values(truth)(scores)
-    assert shares.mean() == pytest.approx(pcfast.kendall_score(truth, scores), abs=tolerance)
+    scores, pairs = (
+        truth + rng.normal(size=n_rows),
+        report.pairs_among(Labels.from_values(truth, marks(n_rows))),
+    )
+    shares = report.kendall_shares(pairs, scores, np.ones(n_rows))
+    assert shares.sum() == pytest.approx(kendall_score(truth, scores), abs=tolerance)
 
 
-def test_standard_error_matches_the_spread_between_samples(rng):
-    truths = rng.normal(size=(300, 80))
-    shares = np.array([PairJudge.from_values(truth)(truth + rng.normal(size=80)) for truth in truths])
-    assert standard_error(shares, 2).mean() == pytest.approx(shares.mean(axis=1).std(), rel=0.15)
+def test_standard_error_matches_the_spread_between_samples_of_groups(rng):
+    groups = np.arange(120) // 4
+    parts = (rng.normal(size=(400, 120)) + rng.normal(size=(400, 30))[:, groups]) / 120
+    errors = [report.standard_error(each, np.ones(120), groups) for each in parts]
+    assert np.mean(errors) == pytest.approx(parts.sum(axis=1).std(), rel=0.1)
 
 
-def test_candidates_are_weighed_by_evidence(rng):
-    noise = rng.normal(size=200)
-    noise -= noise.mean()
-    for gain, low, high in [(1.0, 1, 1), (0.0, 0.2, 0.6), (-1.0, 0, 0)]:
-        weights = weigh_candidates(np.array([np.zeros(200), gain + noise]), 1, rng)
-        assert low <= weights[0, 1] <= high
-        assert_allclose(weights.sum(axis=1), 1)
+def test_distance_matching_joins_copies_and_leaves_a_fair_sample(rng):
+    subjects, others, alone = rng.normal(size=(30, 8)), rng.normal(size=(300, 8)), np.arange(120)
+    joined = coverage.matched_groups(np.repeat(subjects, 4, axis=0) + 0.05 * others[:120], others, alone, 120)
+    assert_array_equal(joined[:, None] == joined, alone[:, None] // 4 == alone // 4)
+    assert coverage.matched_groups(rng.normal(size=(120, 8)), others, alone, 120) is alone
+
+
+def test_only_a_few_unexplained_values_are_wild(rng):
+    values, noise = rng.normal(10, 1, 100), rng.normal(size=(100, 1))
+    values[:3] = -999, -999, 9999
+    assert_array_equal(np.flatnonzero(screening.wild(values, noise)), [0, 1, 2])
+    assert not screening.wild(values, values[:, None]).any()
+    values[:5] = rng.normal(500, 1, 5)
+    assert not screening.wild(values, noise).any()
 
 
 def test_all_pairs_give_back_the_ranks(rng):
-    truth = rng.permutation(60)
-    pairs = np.argwhere(truth[:, None] > truth)
-    labels = Labels.from_pairs(pairs, truth + 20 * rng.normal(size=60), *np.zeros((2, 60), dtype=bool))
-    assert_allclose(labels.values, (2 * truth - 59) / 59, atol=0.05)
+    truth = rng.permutation(40)
+    labels = Labels.from_pairs(
+        np.argwhere(truth[:, None] > truth), truth + 10 * rng.normal(size=40), marks(40)
+    )
+    assert_allclose(labels.values, (2 * truth - 39) / 39, atol=0.05)
 
 
 def test_a_limit_on_pairs_keeps_partners_together(rng):
-    labels = Labels.from_pairs(
-        np.arange(400).reshape(-1, 2), rng.normal(size=400), *np.zeros((2, 400), dtype=bool)
+    pairs = np.arange(2000).reshape(-1, 2)
+    kept = Labels.from_pairs(pairs, rng.normal(size=2000), marks(2000)).arranged(rng.permutation(2000), 200)
+    assert (len(kept), len(kept.pairs)) == (200, 100)
+
+
+def test_graph_separates_rings_that_distance_does_not(rng):
+    angle, ring = rng.uniform(0, 2 * np.pi, 800), np.arange(800) % 2
+    rows = np.c_[np.cos(angle), np.sin(angle), 0 * angle] * (1 + ring[:, None]) + 0.03 * rng.normal(
+        size=(800, 3)
     )
-    kept = labels.arranged(rng.permutation(400), 100)
-    assert (len(kept.rows), len(kept.pairs)) == (100, 50)
+    pool = Sample({POINTS: rows})
+    distances = cdist(*[pool[views._graph(pool, POINTS, rng)]] * 2)
+    is_near = distances < 1
+    assert is_near.sum(axis=1).min() > 10
+    assert (ring[:, None] == ring)[is_near].all()
 
 
 def test_principal_axes_of_wide_data_match_the_exact_ones(rng):
@@ -152,12 +235,3 @@ def test_scaler_survives_outliers_rare_values_and_constants(rng):
     assert scaled[1:, 0].std() == pytest.approx(1, abs=0.05)
     assert scaled[3, 1] > scaled[4, 1]
     assert not scaled[:, 2].any()
-
-
-def test_graph_separates_rings_that_distance_does_not(rng):
-    angle, ring = rng.uniform(0, 2 * np.pi, 600), np.arange(600) % 2
-    points = (1 + ring[:, None]) * np.column_stack([np.cos(angle), np.sin(angle)])
-    coordinates = Graph.fit(points[:400], rng)(points[400:])
-    similarity = coordinates @ coordinates.T
-    assert np.abs(similarity[::2, 1::2]).max() < 0.3
-    assert np.sort(similarity[::2, ::2], axis=1)[:, -2].min() > 0.7

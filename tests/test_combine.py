@@ -11,7 +11,7 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, 
 from sklearn.linear_model import LogisticRegression
 
 from pcfast import combine, kendall_score
-from pcfast.combination import auto
+from pcfast.combination.auto import fit, process
 from pcfast.combination.joint import fit_joint
 
 TEST = slice(150, None)
@@ -200,13 +200,9 @@ def test_explicit_settings_need_no_labels():
 
 
 def test_more_rows_and_labels_than_any_subsample(monkeypatch):
-    for name, limit in [
-        ("POOL_ROWS", 400),
-        ("MAX_LANDMARKS", 300),
-        ("MAX_CHECKED", 500),
-        ("MAX_LABELS", 900),
-    ]:
-        monkeypatch.setattr(auto, name, limit)
+    monkeypatch.setattr(fit, "POOL_ROWS", 400)
+    monkeypatch.setattr(fit, "MAX_LABELS", 900)
+    monkeypatch.setattr(process, "MAX_EXACT", 300)
     job = rated(9, n_rows=5000, n_labels=1500)
     result = combine(job.scores, job.references, y=job.y, X=job.X, n_threads=1)
     measured = gain(job.truth, job.scores, result.scores, slice(1500, None))
@@ -227,7 +223,7 @@ def test_an_excellent_reference_with_long_tails_takes_over():
 
 
 def test_rare_scores_outside_the_pool_are_kept(monkeypatch):
-    monkeypatch.setattr(auto, "POOL_ROWS", 50)
+    monkeypatch.setattr(fit, "POOL_ROWS", 50)
     scores = np.zeros(5000)
     scores[[1000, 2000]] = 1, 2
     result = combine(scores, y=visible(np.arange(5000) % 2, slice(40)))

@@ -35,13 +35,16 @@ def test_a_rare_group_with_large_accurate_scores_keeps_them(n_labelled, n_rare):
             assert result.scores[is_rare].mean() == pytest.approx(30, rel=0.2)
 
 
-def test_a_reference_is_not_followed_beyond_its_labelled_range():
+def test_a_reference_is_followed_along_a_long_tail_but_not_to_infinity():
     rng = np.random.default_rng(1)
     reference = rng.lognormal(size=2000)
     truth, scores = reference * rng.lognormal(0, [[0.05], [0.6]], (2, 2000))
     result = combine(scores, reference, y=first(truth, 100))
     assert result.gain_from_references > 0.2
-    assert result.predict([1.0], [1e9])[0] < 2 * truth[:100].max()
+    top = truth[:100].max()
+    far, infinite = result.predict([top, top], [2 * top, 1e9])
+    assert far == pytest.approx(2 * top, rel=0.15)
+    assert infinite < 5 * top
 
 
 @pytest.mark.parametrize("places", [5, 30])
@@ -116,8 +119,10 @@ def test_masked_logits_and_rounded_probabilities_count_as_clean_ones(n_labels):
     chances, masked = softmax(logits, axis=1), logits.copy()
     masked[-1, logits[-1].argmin()] = np.finfo(np.float32).min
     logs = np.where(chances < 1e-3, np.finfo(float).min, np.log(chances))
+    clean = combine(logits, y=y).scores
+    assert ((clean - chances) ** 2).sum(axis=1).mean() < 0.01
     for scores in masked, chances.round(2), logs:
-        assert np.abs(combine(scores, y=y).scores - chances).sum(axis=1).mean() < 0.1
+        assert np.abs(combine(scores, y=y).scores - clean).sum(axis=1).mean() < 0.1
 
 
 def test_an_unknown_class_among_numbered_ones_is_refused():

@@ -119,8 +119,24 @@ def square(x: Array) -> Array:
 
 
 @operation(shapes.per_column)
+def sqrt(x: Array) -> Array:
+    return np.sqrt(x)
+
+
+@operation(shapes.per_column)
 def log(x: Array) -> Array:
     return np.log(x)
+
+
+@operation(shapes.per_column)
+def exp(x: Array) -> Array:
+    return np.exp(x)
+
+
+@operation(shapes.broadcast)
+def fill(x: Array, substitute: Array) -> Array:
+    """x, with `substitute` where it is NaN."""
+    return np.where(np.isnan(x), substitute, x)
 
 
 @operation(lambda width: 1)

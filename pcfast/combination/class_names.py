@@ -11,6 +11,12 @@ import numpy as np
 from .._validation import Array
 
 
+def is_missing(names: Array) -> Array:
+    """A mask of None, NaN and pandas' NA among objects."""
+    pandas = sys.modules.get("pandas")  # whoever has its NA has imported it
+    return pandas.isna(names) if pandas else np.array([name is None or name != name for name in names], bool)
+
+
 def class_positions(y: Any, classes: Sequence[Hashable], scores: Array, owner: str) -> Any:
     """One class a row as its position among `classes`, or NaN. Or y, if it holds positions already."""
     if np.ma.is_masked(y):
@@ -19,9 +25,7 @@ def class_positions(y: Any, classes: Sequence[Hashable], scores: Array, owner: s
     if not names.ndim or names.size != len(names) or len(positions) < len(classes):
         return y
     names = names.ravel()
-    pandas = sys.modules.get("pandas")  # whoever has its NA has imported it
-    missing = pandas.isna(names) if pandas else [name is None or name != name for name in names]
-    rows, found = np.flatnonzero(np.logical_not(missing)), np.full(len(names), np.nan)
+    rows, found = np.flatnonzero(~is_missing(names)), np.full(len(names), np.nan)
     found[rows] = [
         positions.get(name, np.nan) if isinstance(name, Hashable) else np.nan for name in names[rows]
     ]

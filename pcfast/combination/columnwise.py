@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
+from sklearn.linear_model import RidgeCV
 
-from .._validation import Array
+from .._validation import Array, require_finite
 from .diffusion import fit_diffusion
-from .encoding import Rows, Scaler
+from .inputs import Rows
 from .joint import fit_joint
 from .joint_tuning import ScoreModel
 from .labels import Labels
-from .smoothing import GaussianProcess
+from .scaling import Scaler
 
 FITS: dict[str, Any] = {"joint": fit_joint, "diffusion": fit_diffusion}
 _NOT_SETTINGS = ("scores", "references", "y", "pairs", "n_threads")
@@ -30,12 +31,18 @@ class ColumnwiseModel:
     chosen: tuple[Array, ...]
 
     def predict(self, rows: Rows, n_threads: int) -> Array:
+        _refuse_gaps(rows)
         return np.column_stack(
             [
                 model.predict(rows.scores[:, column], _references(rows, column, chosen), n_threads=n_threads)
                 for column, (model, chosen) in enumerate(zip(self.models, self.chosen, strict=True))
             ]
         )
+
+
+def _refuse_gaps(rows: Rows) -> None:
+    if rows.references.size:
+        require_finite("references", rows.references)
 
 
 def _references(rows: Rows, column: int, chosen: Array) -> Array:
@@ -63,8 +70,9 @@ def fit_columnwise(
     n_threads: int,
     n_jobs: int | None,
 ) -> tuple[ColumnwiseModel, Array, Array]:
-    """The model, relevances and gains, as from `fit_auto`. `labels` has one entry a column, or none."""
+    """The model, and each column's relevances and three gains. `labels` has one entry a column, or none."""
     n_scores, n_references, _ = rows.widths
+    _refuse_gaps(rows)
     if n_scores + n_references == 1:
         raise ValueError(f"method={method!r} needs references, or several columns of scores.")
     fits = Parallel(n_jobs)(
@@ -88,7 +96,7 @@ def _fit_column(
 ) -> tuple[ScoreModel, Array, Array, tuple[float, float, float]]:
     given: dict[str, Any] = {}
     if labels is not None:
-        labels = labels.fresh()
+        labels = labels.untrained()
         if not labels.vary:
             raise ValueError(
                 f"method={method!r} needs two different labels outside trained_on for score column {column}."
@@ -117,9 +125,7 @@ def _choose_charts(
         )
         design = Scaler.fit(design)(design)
         design[:, 1:] /= np.sqrt(len(columns))
-        values = labels.values[:, None]
-        held_out = GaussianProcess(design / 4, len(design)).fit([values])[0].held_out
-        return float(((held_out - values) ** 2).mean())
+        return -float(RidgeCV(np.logspace(-2, 3, 11)).fit(design, labels.values).best_score_)
 
     charts: dict[Hashable, list[Array]] = {}
     for (domain, _), columns in groups.items():

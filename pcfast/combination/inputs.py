@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,38 @@ from .._validation import (
     as_floats,
     as_pairs,
     as_rows,
+    as_vector,
     column_labels,
     labels_of,
     match_labels,
     require_finite,
     require_one_row_order,
 )
-from .class_names import class_positions
-from .encoding import Rows
-from .labels import Labels
+from .class_names import class_positions, is_missing
+from .labels import Labels, RowMarks
 
 TASKS = ("ranking", "regression", "classification")
 MAX_REFERENCES = 4096
 _LARGEST = 1e300
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Checked inputs with one row a case. Absent references or features have no columns."""
+
+    scores: Array
+    references: Array
+    features: Array
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        return self.scores.shape[1], self.references.shape[1], self.features.shape[1]
+
+    def take(self, rows: Array | slice) -> Rows:
+        return Rows(self.scores[rows], self.references[rows], self.features[rows])
 
 
 def row_matched(name: str, value: Any, scores: Any) -> Any:
@@ -38,7 +58,7 @@ def _require_rows(name: str, array: Array, n_rows: int) -> None:
 
 
 def check_rows(scores: Any, references: Any, X: Any) -> Rows:
-    """The three inputs as matrices, with pandas rows in the order of `scores`."""
+    """The three inputs as matrices, with pandas rows in the order of `scores`. References may hold NaN."""
     initial = as_rows("scores", scores, dtype=np.float64)
     if labels_of(scores, "index") is None:
         require_one_row_order("scores", X=X, references=references)
@@ -50,7 +70,8 @@ def check_rows(scores: Any, references: Any, X: Any) -> Rows:
             else as_floats(name, row_matched(name, value, scores))
         )
         if array.shape[1:] != (0,):
-            array = as_rows(name, array)
+            array = as_rows(name, array, finite=False)
+            require_finite(name, array, allow_nan=name == "references")
         _require_rows(name, array, len(initial))
         others.append(array)
     if others[0].shape[1] + initial.shape[1] > MAX_REFERENCES:
@@ -63,7 +84,8 @@ def check_rows(scores: Any, references: Any, X: Any) -> Rows:
 
 def _saturated(outputs: Array) -> Array:
     """`np.nan_to_num` writes the largest float for the logarithm of 0, and differences of that overflow."""
-    is_far = outputs.size and max(-float(outputs.min()), float(outputs.max())) > _LARGEST
+    extremes = (float(each.reduce(outputs, axis=None, initial=0)) for each in (np.fmin, np.fmax))
+    is_far = max(map(abs, extremes)) > _LARGEST
     return np.clip(outputs, -_LARGEST, _LARGEST) if is_far else outputs
 
 
@@ -94,11 +116,25 @@ def check_groups(value: Any, n_references: int) -> tuple[tuple[Hashable, Hashabl
     return groups
 
 
-def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: Any, task: str) -> list[Labels]:
+def check_labels(
+    scores: Any,
+    initial: Array,
+    y: Any,
+    pairs: Any,
+    trained_on: Any,
+    task: str,
+    groups: Any = None,
+    sample_weight: Any = None,
+) -> list[Labels]:
     """The labels of each target: one for class scores, else one a score column. Empty without labels."""
     n_targets = 1 if task == "classification" else initial.shape[1]
     trained = _check_trained(scores, trained_on, len(initial), n_targets)
+    weights, subjects = (
+        _check_weights(scores, sample_weight, len(initial)),
+        _check_subjects(scores, groups, len(initial)),
+    )
     trained_any = np.asarray(trained.any(axis=1))
+    marks = [RowMarks(mask, trained_any, weights, subjects) for mask in trained.T]
     if y is not None and pairs is not None:
         raise ValueError("Pass y or pairs, not both. Ratings can be given as pairs.")
     if pairs is not None:
@@ -109,8 +145,8 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
         if len(lists) != n_targets:
             raise ValueError(f"pairs must be a list of {n_targets} arrays, one for each column of scores.")
         return [
-            Labels.from_pairs(as_pairs("pairs", each, len(initial)), column, mask, trained_any)
-            for each, column, mask in zip(lists, initial.T, trained.T, strict=True)
+            Labels.from_pairs(as_pairs("pairs", each, len(initial)), column, own)
+            for each, column, own in zip(lists, initial.T, marks, strict=True)
         ]
     if y is None:
         return []
@@ -136,11 +172,10 @@ def check_labels(scores: Any, initial: Array, y: Any, pairs: Any, trained_on: An
         raise ValueError(
             f"y has {values.shape[1]} column(s), but task {task!r} with these scores needs {n_targets}."
         )
-    labels = [
-        Labels.from_values(column, mask, trained_any)
-        for column, mask in zip(values.T, trained.T, strict=True)
-    ]
-    if not any(each.vary for each in labels):
+    labels = [Labels.from_values(column, own) for column, own in zip(values.T, marks, strict=True)]
+    if not any(map(len, labels)) and not np.isnan(values).all():
+        raise ValueError("sample_weight is zero on every labelled row.")
+    if not any(len(each) if task == "classification" else each.vary for each in labels):
         raise ValueError("y needs at least two different labels.")
     if task == "classification":
         n_classes = max(initial.shape[1], 2)
@@ -167,3 +202,34 @@ def _check_trained(scores: Any, trained_on: Any, n_rows: int, n_targets: int) ->
             "in one column or in one for each column of y."
         )
     return np.broadcast_to(mask.astype(bool), (n_rows, n_targets))
+
+
+def _check_weights(scores: Any, sample_weight: Any, n_rows: int) -> Array:
+    """A weight for each row. NaN, as for a row without a label, counts as 0."""
+    if sample_weight is None:
+        return np.broadcast_to(1.0, n_rows)
+    matched = row_matched("sample_weight", sample_weight, scores)
+    weights = np.nan_to_num(as_vector("sample_weight", matched, length=n_rows, allow_nan=True))
+    if weights.min() < 0:
+        raise ValueError(
+            f"sample_weight must not be negative, but row {weights.argmin()} holds {weights.min():g}."
+        )
+    return weights / (weights.max() or 1)
+
+
+def _check_subjects(scores: Any, groups: Any, n_rows: int) -> Array:
+    """A number for each row's group. A row whose group is missing is one of its own."""
+    if groups is None:
+        return np.arange(n_rows)
+    matched = row_matched("groups", groups, scores)
+    names = np.asarray(matched, dtype=object)
+    if names.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"groups must name a group for each of the {n_rows} rows, but has shape {names.shape}."
+        )
+    numbers: dict[Hashable, int] = {}
+    try:
+        found = np.array([numbers.setdefault(name, row) for row, name in enumerate(names.flat)])
+    except TypeError as error:
+        raise ValueError(f"groups must hold strings or numbers: {error}") from error
+    return np.where(is_missing(names.ravel()), np.arange(n_rows), found)

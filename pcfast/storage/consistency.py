@@ -85,6 +85,10 @@ def combination_model(model: Any) -> None:
     for name, columns, width in zip(SOURCES, model.columns, (n_scores, n_references, n_columns), strict=True):
         _agree(f"the number of labels of {name}", width if columns is None else len(columns), width)
     require(n_scores == 1 or not model.returns_vector, "several scores cannot be a vector")
+    if model.intervals is not None:
+        step_model(model.intervals.scale, model.widths)
+        _agree("the intervals' width", model.intervals.scale.output.width, n_scores)
+        _agree("the number of lists of errors", len(model.intervals.errors), n_scores)
     if isinstance(rule, StepModel):
         step_model(rule, model.widths)
         _agree("the width of the output", rule.output.width, n_scores)

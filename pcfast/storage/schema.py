@@ -15,8 +15,10 @@ from ..alignment.mapping import Chart, Correction, TrendForm
 from ..alignment.radial import RadialChart, RadialForm
 from ..combination.columnwise import ColumnwiseModel
 from ..combination.diffusion import DiffusionModel
+from ..combination.intervals import Intervals
 from ..combination.joint_inputs import Scaling
 from ..combination.joint_space import JointModel
+from ..combination.out_of_fold import Validation
 from ..combination.result import CombinationModel, CombinationResult
 from ..estimators.classes import ClassColumns
 from ..estimators.combined import CombinedClassifier, CombinedRegressor
@@ -67,6 +69,7 @@ _INPUT_COLUMNS: dict[str, Rule | Field] = {
     "column_labels": Field(array("features", "O"), default=UNSET),
 }
 _PER_TARGET = either(NUMBER, array("targets"))
+_VALIDATION = optional(instance(Validation))
 
 _KERNELS = [
     Kind(
@@ -287,6 +290,20 @@ _COMBINATIONS = [
         },
     ),
     Kind(
+        "intervals",
+        Intervals,
+        {"scale": instance(StepModel), "errors": tuple_of(ragged(array("labels")))},
+    ),
+    Kind(
+        "validation",
+        Validation,
+        {
+            "rows": positions("labels"),
+            "y": array("labels"),
+            **dict.fromkeys(["before", "after"], either(array("labels"), array("labels classes"))),
+        },
+    ),
+    Kind(
         "combination_model",
         CombinationModel,
         {
@@ -295,6 +312,7 @@ _COMBINATIONS = [
             "columns": tuple_of(optional(tuple_of(ANY)), "3"),
             "returns_vector": FLAG,
             "row_encoder": Field(optional(instance(RowEncoder)), default=None),
+            "intervals": Field(optional(instance(Intervals)), default=None),
         },
         check=consistency.combination_model,
     ),
@@ -312,6 +330,9 @@ _COMBINATIONS = [
             "reference_names": tuple_of(ANY, "references"),
             "reference_groups": tuple_of(tuple_of(ANY, "2"), "references"),
             "model": instance(CombinationModel),
+            "metrics": Field(dict_of(tuple_of(_PER_TARGET, "2")), default={}),
+            "notes": Field(tuple_of(TEXT), default=()),
+            "validation": Field(either(_VALIDATION, tuple_of(_VALIDATION, "targets")), default=None),
         },
         check=consistency.combination_result,
     ),

@@ -1,0 +1,167 @@
+"""What the models of one target are given: its labels, and the steps and kernels that need none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..._steps import Step, step
+from ..._validation import Array
+from ..labels import Labels
+from . import opinions
+from .calibration import Calibration, error_scale
+from .folds import Folds
+from .process import Kernel, Prediction, Regression
+from .sample import Sample, weighted_sum
+from .views import Features, References
+
+# What a kernel is expected to explain, relative to the noise: of a residual, and of a level.
+RESIDUAL_AMPLITUDE, LEVEL_AMPLITUDE = 0.025, 0.2
+SMOOTHING = 0.5  # how far the scores move towards their smoothed version before any label is seen
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A regression on the labels that did not train the model, and one on `all_labels` if there are more.
+
+    `score` is `initial`, centred and kept near the labelled range. Classes also have `logits`. `mean` adds
+    the second opinions, which are also the `directions` whose coefficients the labels adjust. `rivals` has
+    the references as blocks of columns in the shape of `score`, and `detectors` has them one by one.
+    """
+
+    pool: Sample
+    regression: Regression
+    all_labels: Regression | None
+    initial: Step
+    logits: Step | None
+    score: Step
+    ones: Step
+    mean: Step
+    residual_kernels: dict[str, Kernel]
+    level_kernels: dict[str, Kernel] = field(default_factory=dict)
+    directions: tuple[Step, ...] = ()
+    feature_ranks: Step | None = None
+    rivals: Step | None = None
+    detectors: Step | None = None
+
+    def known(self, node: Step) -> Prediction:
+        """A step that was not fitted to the labels, and so needs no folds."""
+        return Prediction(node, self.regression.rows[node][self.regression.folds.validated])
+
+
+def from_scores(
+    pool: Sample, rows: Sample, labels: Labels, calibration: Calibration, folds: Folds
+) -> Problem:
+    initial, outcome, n_untrained = (
+        calibration.initial,
+        calibration.outcome(labels.values),
+        len(labels.untrained()),
+    )
+    untrained, ones = rows.take(slice(n_untrained)), step("constant", initial, values=[1.0])
+    # Half of the spread in the errors' size is believed: all of it would neglect the rows that matter most.
+    if calibration.logits is None:
+        near = _near(untrained, initial, 1.0)
+        errors = np.abs(outcome[:n_untrained] - untrained[initial])[:, 0]
+        variance = error_scale(pool, untrained, near, errors)
+    else:
+        near = initial
+        gini = step("matmul", step("square", initial), weights=-np.ones((initial.width, 1)), bias=[1.0])
+        variance = step("affine", gini, scale=0.5 / (pool[gini].mean() + 1e-9), shift=0.5)
+    weights = labels.marks.weights / labels.marks.weights[:n_untrained].mean()
+    regression = Regression(
+        untrained,
+        outcome[:n_untrained],
+        step("sqrt", variance),
+        weights[:n_untrained],
+        folds.first(n_untrained),
+    )
+    all_labels = Regression(rows, outcome, ones, weights, folds) if n_untrained < len(labels) else None
+    score = step("affine", near, center=pool[near].mean(axis=0))
+    kernels = {
+        "offset": Kernel(ones, None, RESIDUAL_AMPLITUDE),
+        "slope": Kernel(pool.unit(score), None, RESIDUAL_AMPLITUDE),
+        "smooth": Kernel(_position(pool, score), 0.7, RESIDUAL_AMPLITUDE),
+    }
+    return Problem(pool, regression, all_labels, initial, calibration.logits, score, ones, initial, kernels)
+
+
+def with_features(problem: Problem, features: Features) -> Problem:
+    pool, columns = problem.pool, features.columns
+    importance = opinions.feature_importance(pool, columns, problem.score)
+    # Half of the distance goes by importance and half equally, as the model may have missed a feature.
+    weights = np.sqrt(1 + importance**2 / (importance**2 @ pool[columns].var(axis=0)))
+    points = step("concat", step("affine", columns, scale=weights), problem.residual_kernels["smooth"].points)
+    kernels = {"smooth": Kernel(pool.unit(points), 0.7, 2 * RESIDUAL_AMPLITUDE)}
+    if features.pieces is not None:  # a random walk along each column's ranks
+        weights = importance[features.piece_columns] / np.sqrt(np.ptp(pool[features.pieces], axis=0))
+        kernels["additive"] = Kernel(pool.unit(features.pieces, weights), None, RESIDUAL_AMPLITUDE)
+    smoothing = opinions.towards_smoothed(pool, pool.unit(columns, importance), problem.score)
+    return replace(
+        problem,
+        mean=weighted_sum([(1.0, problem.mean), (SMOOTHING, smoothing)]),
+        directions=(*problem.directions, smoothing),
+        residual_kernels=problem.residual_kernels | kernels,
+        level_kernels=_wide_and_narrow("angles", features.angles, 0.5)
+        | _wide_and_narrow("graph", features.graph, 0.2),
+        feature_ranks=pool.unit(features.ranks, importance),
+    )
+
+
+def with_references(problem: Problem, references: References, is_other: Array) -> Problem:
+    """`is_other` marks the columns that are not the target's own scores."""
+    pool, score, columns = problem.pool, problem.score, np.flatnonzero(is_other)
+    near = _near(problem.regression.rows, step("take", references.standard, columns=columns), 3.0, 2.0)
+    spread = np.maximum(pool[near].std(axis=0), 1e-3)
+    standard = step("affine", near, center=pool[near].mean(axis=0), scale=1 / spread)
+    correlation = opinions.correlations(pool, standard, score)
+    agreement, own = np.abs(correlation).max(axis=1), pool.unit(score)
+    normal = pool[own].T @ pool[own] + 1e-6 * np.eye(own.width)
+    explained = np.linalg.solve(normal, pool[own].T @ pool[standard])
+    novel = step("add", standard, step("matmul", own, weights=-explained))
+    has_news = pool[novel].std(axis=0) > 1e-3  # a copy of the score leaves only rounding
+    beside_score = step(
+        "concat", pool.unit(standard, agreement), step("affine", _position(pool, score), scale=0.5)
+    )
+    kernels = {
+        "references": Kernel(pool.unit(novel, 1.0 * has_news), None, RESIDUAL_AMPLITUDE / 2),
+        "agreeing references": Kernel(pool.unit(novel, has_news * agreement**2), None, RESIDUAL_AMPLITUDE),
+        "smooth references": Kernel(pool.unit(beside_score), 0.5, RESIDUAL_AMPLITUDE / 2),
+    }
+    by_level = {"reference angles": Kernel(references.angles, 0.5, LEVEL_AMPLITUDE)}
+    by_level |= _wide_and_narrow("reference graph", references.graph, 0.2)
+
+    rivals, (n_blocks, n_left) = None, divmod(standard.width, score.width)
+    if score.width == 2:
+        rivals = step("matmul", standard, weights=np.kron(np.eye(standard.width), [-1.0, 1.0]))
+    elif not n_left:
+        rivals = step("affine", standard, scale=np.tile(pool[score].std(axis=0) + 1e-3, n_blocks))
+    consensus = opinions.towards_consensus(pool, standard, score, correlation * has_news[:, None])
+    return replace(
+        problem,
+        mean=step("add", problem.mean, consensus),
+        directions=(*problem.directions, consensus),
+        residual_kernels=problem.residual_kernels | kernels,
+        level_kernels=problem.level_kernels | by_level,
+        rivals=rivals,
+        detectors=step("take", references.softened, columns=columns),
+    )
+
+
+def _wide_and_narrow(name: str, points: Step, gamma: float) -> dict[str, Kernel]:
+    return {
+        name: Kernel(points, gamma, LEVEL_AMPLITUDE),
+        f"narrow {name}": Kernel(points, 1.5, LEVEL_AMPLITUDE),
+    }
+
+
+def _near(labelled: Sample, node: Step, margin: float, least_length: float = 0.0) -> Step:
+    """Clipped to the labelled range, widened by `margin` times its length: a model may be wild far out."""
+    low, high = labelled[node].min(axis=0), labelled[node].max(axis=0)
+    beyond = margin * np.maximum(high - low, least_length)
+    return step("clip", node, low=low - beyond, high=high + beyond)
+
+
+def _position(pool: Sample, score: Step) -> Step:
+    """The score as coordinates for distances: by its rank, unless there are several classes."""
+    return pool.unit(score if score.width > 2 else pool.ranks(step("take", score, columns=[0])))

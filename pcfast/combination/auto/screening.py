@@ -1,0 +1,122 @@
+"""What must be set aside before a fit: wild values, and models that were trained on the labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+from scipy.stats import rankdata
+
+from ..._steps import Step
+from ..._validation import Array
+from .process import Kernel, inverse
+from .sample import Sample
+from .views import Features
+
+WILD_GAP = 4.0
+# The chance of taking an honest model for one that saw the labels: without the first sign, and with it.
+# Both grow, up to tenfold, as a model fits the labels more closely.
+FALSE_ALARMS = 1e-4, 0.1
+
+
+def wild(values: Array, explaining: Array) -> Array:
+    """A mask of up to two distinct values, such as -999, that lie several times as far out as any other.
+
+    More of them are a population, and so are rows that stand out in a column of `explaining` too.
+    """
+    distinct = np.unique(values)
+    centre = np.median(distinct)
+    distance = np.sort(np.abs(distinct - centre))
+    for count in (2, 1):
+        if len(distinct) > 2 * count and distance[-count] > WILD_GAP * distance[-count - 1]:
+            found = np.abs(values - centre) >= distance[-count]
+            if found.mean() < 0.25:
+                others = np.abs(explaining - np.median(explaining, axis=0))
+                return found & (others <= 1.5 * others[~found].max(axis=0)).all(axis=1)
+    return np.zeros(len(values), dtype=bool)
+
+
+@dataclass(frozen=True)
+class TrainingTest:
+    """Whether a model was trained on the `labelled` rows.
+
+    Such a model follows those labels' noise. That leaves two signs in its roughness, the part of its output
+    that X and the other labelled rows do not predict. The labels lie further on in the same direction, which
+    an honest model can show too. And the roughness has another size on the `unlabelled` rows, which for an
+    honest model is chance. The clearer the first sign, the less is asked of the second.
+    """
+
+    labelled: Sample
+    unlabelled: Sample
+    features: Features | None
+
+    def of_scores(self, initial: Step, outcome: Array, scale_counts: bool) -> bool:
+        """With neither X nor references, only the scores' scale can show the first sign."""
+        errors, z = self._roughness(initial, initial.width, [])
+        values = self.labelled[initial][:, None]
+        return bool(_are_guilty(z, errors, values, outcome, scale_counts)[0])
+
+    def of_references(self, references: Step, outcome: Array, initial: Step) -> Array:
+        """For each column. Blocks with a column for each of several classes are judged together."""
+        width = outcome.shape[1]
+        if width == 2 or references.width % width:
+            outcome, width = outcome[:, -1:], 1
+        errors, z = self._roughness(references, width, [Kernel(self.unlabelled.unit(initial))])
+        values = self.labelled[references].reshape(errors.shape)
+        # A linear model can also be rougher on the other rows, where it extrapolates.
+        guilty = _are_guilty(np.vstack([z, -z]), errors, values, outcome, False)
+        return np.repeat(guilty, width)
+
+    def _roughness(self, outputs: Step, width: int, known: list[Kernel]) -> tuple[Array, Array]:
+        """Labelled rows × blocks × `width`, and for each of a few regressions the z of the second sign."""
+        regressions = [(known, 1.0)]
+        if self.features is not None:
+            linear = Kernel(self.features.linear, None, 1 / self.features.linear.width)
+            smooth = Kernel(self.features.columns, 0.5)
+            regressions += [([*known, linear], 0.003), ([*known, linear, smooth], 0.3)]
+        n_labelled, found = len(self.labelled[outputs]), []
+        for kernels, noise in regressions:
+            errors = self._errors(outputs, kernels, noise).reshape(-1, outputs.width // width, width)
+            found.append(_savage((errors**2).sum(axis=2), n_labelled))
+        return errors[:n_labelled], np.array(found)
+
+    def _errors(self, outputs: Step, kernels: Sequence[Kernel], noise: float) -> Array:
+        """Of kernel ridge regression on the labelled rows: on each of those left out, then on the others."""
+        known, unknown = self.labelled[outputs], self.unlabelled[outputs]
+        gram, cross = 10 + noise * np.eye(len(known)), np.full((len(unknown), len(known)), 10.0)
+        for kernel in kernels:
+            points = self.labelled[kernel.points].astype(np.float64)
+            gram += kernel.amplitude * kernel(points)
+            cross += kernel.amplitude * kernel(self.unlabelled[kernel.points], points)
+        precision = inverse(gram)[0]
+        pull = precision @ known
+        return np.vstack([pull / precision.diagonal()[:, None], unknown - cross @ pull])
+
+
+def _are_guilty(z: Array, roughness: Array, values: Array, outcome: Array, scale_counts: bool) -> Array:
+    """For each block of `values`, which is labelled rows × blocks × outputs."""
+    values, goal = values - values.mean(axis=0), (outcome - outcome.mean(axis=0))[:, None]
+    lengths = (values**2).sum(axis=(0, 2), keepdims=True) + 1e-300
+    across, missed = (
+        each - values * (each * values).sum(axis=(0, 2), keepdims=True) / lengths
+        for each in (roughness, goal)
+    )
+    products = (roughness * (goal - values) if scale_counts else across * missed).sum(axis=2)
+    outwards = np.maximum(products.sum(axis=0) / (np.linalg.norm(products, axis=0) + 1e-6), 0)
+    most = 0.25 if scale_counts else FALSE_ALARMS[1]  # a false alarm then costs no more than a rescaling
+    allowed = np.minimum(FALSE_ALARMS[0] / z.shape[1] * np.exp(np.minimum(outwards, 10) ** 2), most)
+    unexplained = np.maximum((missed**2).sum(axis=(0, 2)) / (np.sum(goal**2) + 1e-300), 0.1)
+    # Training makes both signs grow together, where timid scores show the first alone.
+    return (z.max(axis=0) > outwards / 6) & (len(z) * ndtr(-z.max(axis=0)) < allowed / unexplained)
+
+
+def _savage(sizes: Array, n_first: int) -> Array:
+    """For each column, the z of Savage's rank test that the first rows hold the larger `sizes`."""
+    # Leaving a row out moves its own error a little, which must not decide among equal outputs.
+    jitter = np.random.default_rng(0).lognormal(0, 0.3, len(sizes))
+    scores = -np.log(1 - rankdata(sizes.T * jitter, axis=1) / (len(sizes) + 1))
+    excess = scores[:, :n_first].mean(axis=1) / scores.mean(axis=1)
+    variance = (1 / n_first - 1 / len(sizes)) * (1 + 30 / n_first)  # few rows' errors depend on each other
+    return 3 * (np.cbrt(excess) - 1) / np.sqrt(variance)  # its cube root is nearly Gaussian

@@ -1,0 +1,63 @@
+"""Standardised columns and leading axes, free of units and outliers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._validation import Array
+
+_KRYLOV_BLOCKS = 6
+
+
+def fences(values: Array, margin: float) -> tuple[Array, Array]:
+    """Each column's central 98% range, widened on both sides by `margin` times its length."""
+    ordered = np.sort(values, axis=0)
+    tail = min(-(-len(values) // 100), (len(values) - 1) // 4)
+    low, high = ordered[tail], ordered[-1 - tail]
+    flat = low == high  # a rare value is then all that the column has to say
+    low, high = np.where(flat, ordered[0], low), np.where(flat, ordered[-1], high)
+    return low - margin * (high - low), high + margin * (high - low)
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Clips outliers, then gives each column mean 0 and variance 1. A constant column becomes 0."""
+
+    low: Array
+    high: Array
+    mean: Array
+    factor: Array
+
+    @classmethod
+    def fit(cls, values: Array, margin: float = 0.5) -> Scaler:
+        low, high = fences(values, margin)
+        width = np.where(high > low, high - low, 1).astype(np.float64)
+        unit = (np.clip(values, low, high) - low) / width  # so that squares neither overflow nor vanish
+        spread = unit.std(axis=0)
+        factor = np.divide(1 / width, spread, out=np.zeros_like(spread), where=spread > 0)
+        return cls(low, high, (low + width * unit.mean(axis=0)).astype(values.dtype), factor)
+
+    def __call__(self, values: Array) -> Array:
+        scaled = np.clip(values, self.low, self.high)
+        scaled -= self.mean
+        fits = self.factor.max(initial=0) < np.finfo(scaled.dtype).max  # not for tiny float32 columns
+        scaled *= self.factor.astype(scaled.dtype) if fits else self.factor
+        return scaled
+
+
+def principal_axes(centred: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Up to `count` leading axes, as columns, and the standard deviation along each."""
+    span = None
+    if centred.shape[1] > _KRYLOV_BLOCKS * count:
+        # A block Krylov space finds the axes of a flat spectrum far better than its last block alone.
+        blocks = [rng.standard_normal((centred.shape[1], count)).astype(centred.dtype)]
+        for _ in range(_KRYLOV_BLOCKS):
+            blocks.append(np.linalg.qr(centred.T @ (centred @ blocks[-1]))[0])
+        span = np.linalg.qr(np.hstack(blocks[1:]))[0]
+        centred = centred @ span
+    centred = centred.astype(np.float64, copy=False)
+    variance, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    kept = np.flatnonzero(variance > 1e-8 * max(variance[-1], 1e-8))[::-1][:count]
+    return axes[:, kept] if span is None else span @ axes[:, kept], np.sqrt(variance[kept])
