@@ -12,17 +12,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._estimator import rows_like_fitted
 from ._extras import needs_extra
-from ._validation import Seed, as_generator, as_rows, as_vector, check_count, labels_of, match_labels
+from ._validation import Array, Seed, as_generator, as_rows, as_vector, check_count, labels_of, match_labels
 from .alignment.chart import ChartMap
 from .combination.result import CombinationResult
-from .estimators.combiner import PredictorCombiner
+from .estimators.base import BaseCombiner
+from .estimators.domains import OWN
 
 with needs_extra("plot"):
     from matplotlib import pyplot
     from matplotlib.axes import Axes
     from matplotlib.ticker import MaxNLocator
 
-__all__ = ["convergence", "gains", "mapped_rows", "relevances"]
+__all__ = ["before_after", "convergence", "gains", "mapped_rows", "relevances"]
 
 _GREY = "0.7"
 _LONGEST_NAME = 40
@@ -84,7 +85,7 @@ def convergence(chart: ChartMap, *, ax: Axes | None = None) -> Axes:
 
 
 def relevances(
-    result: CombinationResult | PredictorCombiner,
+    result: CombinationResult | BaseCombiner,
     *,
     target: int | None = None,
     top: int = 15,
@@ -92,13 +93,20 @@ def relevances(
 ) -> Axes:
     """A bar for each of the `top` most relevant references, and one for the rest together.
 
-    With several targets, `target` is the position of the one to show. The default is their mean.
+    References that did not help beyond a standard error have no bar. With several targets, `target` is the
+    position of the one to show. The default is their mean.
     """
     result, top = _as_result(result), check_count("top", top)
-    by_name = result.relevance_by_name
+    by_name: dict[Hashable, Any] = {}
+    for name, share in result.relevance_by_name.items():
+        if isinstance(name, tuple) and len(name) == 3 and name[0] == OWN:  # one bar for all its columns
+            name = f"reference {name[1]}" if isinstance(name[1], int) else str(name[1])
+        by_name[name] = by_name.get(name, 0.0) + share
     if not by_name:
         raise ValueError("result has no references, so there are no relevances to draw.")
     table = np.array([np.atleast_1d(shares) for shares in by_name.values()])
+    if result.method != "auto":  # the paper's relevances do not ask whether the references helped
+        table = table * ~np.less_equal(result.gain_from_references, result.gain_stderr)
     if target is not None:
         table = table[:, [check_count("target", target, minimum=0, maximum=table.shape[1] - 1)]]
     shares, names, ax = table.mean(1), _reference_labels(list(by_name)), _or_new(ax)
@@ -109,12 +117,65 @@ def relevances(
         ax.barh(len(shown), shares[rest].sum(), color=_GREY)
         labels.append(f"{len(rest)} more")
     _name_bars(ax, labels)
-    ax.set(xlabel="share of the references' influence", xlim=(0, None if shares.any() else 1))
+    ax.set(xlabel="share of the references' influence", xlim=(0, 1))
+    if not shares.any():
+        ax.text(
+            0.5, 0.5, "no reference helped\nbeyond chance", ha="center", va="center", transform=ax.transAxes
+        )
     return ax
 
 
+def before_after(
+    result: CombinationResult | BaseCombiner, *, target: int = 0, ax: Axes | None = None
+) -> Axes:
+    """The labelled rows' initial and out-of-fold predictions: residuals, or for classes a reliability curve.
+
+    With several targets, `target` is the position of the one to show.
+    """
+    result = _as_result(result)
+    by_target = result.validation if isinstance(result.validation, tuple) else (result.validation,)
+    validation = by_target[check_count("target", target, minimum=0, maximum=len(by_target) - 1)]
+    metric, title = ("log_loss", "log loss") if result.metric == "accuracy" else ("rmse", "RMSE")
+    if validation is None or metric not in result.metrics:
+        raise ValueError(
+            "result has no out-of-fold predictions to draw. They need method='auto', and enough labels as y "
+            "that did not train the model."
+        )
+    ax, y = _or_new(ax), validation.y
+    sides = ("before", validation.before, "0.55"), ("after", validation.after, "C0")
+    for (name, predicted, colour), error in zip(sides, result.metrics[metric], strict=True):
+        style: dict[str, Any] = {
+            "color": colour,
+            "label": f"{name} {np.atleast_1d(error)[target]:#.3g}",
+        }
+        if metric == "rmse":
+            ax.scatter(predicted, y - predicted, s=12, linewidths=0, alpha=0.8, **style)
+        else:
+            ax.plot(*_reliability(predicted, y), "o-", **style)
+    if metric == "rmse":
+        ax.axhline(0, color="0.2", linewidth=0.8)
+        ax.set(xlabel="prediction", ylabel="label − prediction")
+    else:
+        ax.plot([0, 1], [0, 1], color="0.2", linewidth=0.8, zorder=1)
+        which = "second" if validation.after.shape[1] == 2 else "predicted"
+        ax.set(xlabel=f"probability of the {which} class", ylabel="share of rows that have it")
+        ax.set_yticks(np.linspace(0, 1, 6))
+    ax.legend(title=title, fontsize="small", title_fontsize="small")
+    return ax
+
+
+def _reliability(chances: Array, classes: Array) -> Array:
+    """The mean probability and the share of hits, in bins of about equal counts. Ties share a bin."""
+    chosen = np.ones(len(classes), np.intp) if chances.shape[1] == 2 else chances.argmax(axis=1)
+    chance = chances[np.arange(len(chosen)), chosen]
+    n_bins = int(np.clip(np.sqrt(len(chance)) / 2, 2, 10))
+    edges = np.quantile(chance, np.arange(1, n_bins) / n_bins)
+    bins = np.unique(np.searchsorted(edges, chance), return_inverse=True)[1]
+    return np.array([np.bincount(bins, each) for each in (chance, chosen == classes)]) / np.bincount(bins)
+
+
 def gains(
-    result: CombinationResult | PredictorCombiner,
+    result: CombinationResult | BaseCombiner,
     *,
     names: Sequence[Hashable] | None = None,
     ax: Axes | None = None,
@@ -165,12 +226,12 @@ def _as_chart(chart: Any) -> ChartMap:
 
 
 def _as_result(result: Any) -> CombinationResult:
-    if isinstance(result, PredictorCombiner):
+    if isinstance(result, BaseCombiner):
         check_is_fitted(result)
         return result.result_
     if not isinstance(result, CombinationResult):
         raise TypeError(
-            f"result must come from combine or be a PredictorCombiner, got {type(result).__name__}."
+            f"result must come from combine or be a fitted combiner, classifier or regressor, got {type(result).__name__}."
         )
     return result
 

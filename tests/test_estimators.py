@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from raw_rows import bookings, reviews
 from sklearn.base import clone, is_classifier, is_regressor
@@ -14,14 +15,16 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, TunedThresholdClassifierCV, cross_validate
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
+from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pcfast import CombinedClassifier, CombinedRegressor, PredictorCombiner, ReferenceDomain, load, save
+from pcfast.estimators import base
 
 (OLD, OLD_PRICE), (TABLE, PRICE), (NEW, NEW_PRICE) = (bookings(300, seed) for seed in range(3))
 LABELLED = np.arange(300) < 150
@@ -40,7 +43,7 @@ def grade(price, names=("low", "middle", "high")):
 def vendor(rows):
     """Knows what the deployed model does not, but has no answer for a single guest."""
     known = 60.0 * (rows.city == "Oslo") + 50 * rows.note.str.contains("suite", na=False)
-    return known
+    return known.where(rows.guests > 1)
 
 
 REGRESSOR, CLASSIFIER = deployed(Ridge(), OLD_PRICE), deployed(LogisticRegression(), grade(OLD_PRICE))
@@ -172,7 +175,7 @@ def test_a_saved_model_takes_its_black_boxes_again(names, tmp_path):
     model = kind(initial, references={"vendor": vendor, "old": REGRESSOR}, domains=domains).fit(TABLE, y)
     save(model, path := tmp_path / "model.npz")
     loaded = load(path, domains, predictor=initial, references={"old": REGRESSOR, "vendor": vendor})
-    for method in ("predict", "predict_proba" if names else "predict"):
+    for method in ("predict", "predict_proba" if names else "predict_interval"):
         assert_array_equal(getattr(loaded, method)(NEW), getattr(model, method)(NEW), strict=True)
     with pytest.raises(ValueError, match=r"Pass them to pcfast\.load"):
         load(path, predictor=initial).predict(NEW)
@@ -219,7 +222,35 @@ def test_an_unfitted_predictor_is_judged_out_of_fold():
     rows, noise, memoriser = rng.normal(size=(200, 3)), rng.normal(size=200), KNeighborsRegressor(1)
     model = CombinedRegressor(memoriser).fit(rows[:100], noise[:100])
     assert model.score(rows[100:], noise[100:]) > -0.5  # the neighbour's own is about -1
+    assert "a copy was trained on the 100 labelled rows" in str(model.result_)
     assert not hasattr(memoriser, "n_samples_fit_")
+
+
+def test_groups_and_weights_are_routed_to_the_combination(monkeypatch):
+    seen, combine = [], base.combine
+    monkeypatch.setattr(base, "combine", lambda *a, **options: seen.append(options) or combine(*a, **options))
+    params = {"groups": np.arange(300) // 3, "sample_weight": 1 + np.arange(300) // 3 % 2}
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = (
+            CombinedRegressor(REGRESSOR)
+            .set_fit_request(sample_weight=True)
+            .set_score_request(sample_weight=True)
+        )
+        found = cross_validate(model, TABLE, PRICE, cv=GroupKFold(2), params=params, return_indices=True)
+    for options, train in zip(seen, found["indices"]["train"], strict=True):
+        for name, values in params.items():
+            assert_array_equal(options[name], values[train])
+
+
+def test_intervals_cover_new_rows():
+    model = CombinedRegressor(REGRESSOR, references=[vendor]).fit(TABLE, Y)
+    for coverage in 0.5, 0.9:
+        low, high = model.predict_interval(NEW, coverage=coverage).T
+        assert np.mean((low <= NEW_PRICE) & (high >= NEW_PRICE)) == pytest.approx(coverage, abs=0.1)
+
+
+def row_sums(rows):
+    return check_array(rows).sum(axis=1)
 
 
 # A repeated row falls into several folds, where a weighted row falls into one.
@@ -230,7 +261,7 @@ FOLDS = dict.fromkeys(
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(
-    [CombinedClassifier(LogisticRegression()), CombinedRegressor(Ridge())],
+    [CombinedClassifier(LogisticRegression()), CombinedRegressor(Ridge()), CombinedRegressor(row_sums)],
     expected_failed_checks=lambda _: FOLDS,
 )
 def test_scikit_learn_checks(estimator, check):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
+from scipy.special import softmax
 
 import pcfast
 
@@ -46,6 +47,7 @@ def test_each_plot_uses_the_axes_it_is_given_or_makes_its_own(chart, result):
         (plot.convergence, chart),
         (plot.relevances, result),
         (plot.gains, result),
+        (plot.before_after, result),
     ]:
         ax = pyplot.subplots()[1]
         figures = pyplot.get_fignums()
@@ -86,6 +88,43 @@ def test_relevances_are_sorted_and_names_stay_text(result):
     assert max(map(len, everything)) == 40
 
 
+@pytest.mark.parametrize("method", ["auto", "joint"])
+def test_useless_references_have_no_bar(method):
+    noise = np.random.default_rng(1).normal(size=(120, 3))
+    ax = plot.relevances(pcfast.combine(X[:, 0], noise, y=TRUTH[:, 0], method=method))
+    assert [bar.get_width() for bar in ax.patches] == [0, 0, 0]
+    assert "no reference helped" in ax.texts[0].get_text()
+
+
+def test_a_useless_reference_is_small_beside_a_useful_one():
+    references = {"noise": lambda rows: np.sin(1e4 * rows[:, 1]), "vendor": lambda rows: rows[:, 2]}
+    model = pcfast.CombinedRegressor(
+        lambda rows: rows[:, 0], references=references, features=lambda rows: rows[:, :1]
+    )
+    ax = plot.relevances(model.fit(X, TRUTH[:, 0]))
+    assert labels(ax) == ["vendor", "noise"]
+    assert ax.patches[1].get_width() < 0.05
+    assert ax.get_xlim() == (0, 1)
+
+
+def test_before_and_after_are_the_residuals_behind_the_metrics(result):
+    for points, errors in zip(
+        plot.before_after(result, target=1).collections, result.metrics["rmse"], strict=True
+    ):
+        assert np.sqrt(np.mean(points.get_offsets()[:, 1] ** 2)) == pytest.approx(errors[1])
+        np.testing.assert_allclose(np.sort(points.get_offsets().sum(axis=1)), np.sort(TRUTH[:, 1]))
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_reliability_curve_shows_overconfidence_and_its_repair(n_classes):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(900, n_classes))
+    classes = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    before, after, _ = plot.before_after(pcfast.combine(softmax(6 * logits, axis=1), y=classes)).lines
+    assert np.abs(np.diff(before.get_xydata())).mean() > 0.12
+    assert np.abs(np.diff(after.get_xydata())).mean() < 0.06
+
+
 def test_gains_are_named_after_the_score_columns(result):
     ax = plot.gains(result)
     assert labels(ax) == ["$a^$", "b"]
@@ -114,6 +153,8 @@ def test_bad_input_is_refused_before_a_figure_opens(chart, result):
         (lambda: plot.relevances(pcfast.combine(X[:, 0], y=TRUTH[:, 0])), "no references"),
         (lambda: plot.gains(result, names="ab"), "names must list"),
         (lambda: plot.gains(unlabelled), "without labels"),
+        (lambda: plot.before_after(unlabelled), "no out-of-fold predictions"),
+        (lambda: plot.before_after(result, target=2), "target is limited to 1"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             call()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import joblib
@@ -79,6 +80,7 @@ class BaseCombiner(BaseEstimator):
         own: Blocks,
         request: dict[str, Any],
         state: dict[str, Any],
+        notes: Sequence[str],
     ) -> None:
         """Fit the charts, call the domains and combine, then take on `state` with the outcome.
 
@@ -111,6 +113,7 @@ class BaseCombiner(BaseEstimator):
             if domains:
                 self._spare_charts = self._digest(table), as_spares(charts)
             raise
+        result = replace(result, notes=(*notes, *result.notes))
         widths = {key: block.shape[1] for key, block in blocks.items()}
         state |= {"result_": result, "charts_": charts, "domains_": domains, "widths_": widths}
         replace_fitted_state(self, state)

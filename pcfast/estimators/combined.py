@@ -41,6 +41,8 @@ from .training import Trainer
 class _CombinedModel(BaseCombiner):
     """Calls every black box on the rows. A subclass says how its labels and initial scores are read."""
 
+    __metadata_request__fit = {"groups": True}  # wanted wherever a splitter is given them
+
     _task: str
     _methods: Sequence[str]
     references_: dict[Hashable, Any]
@@ -66,7 +68,9 @@ class _CombinedModel(BaseCombiner):
         self.n_threads = n_threads
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, *, trained_on: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, trained_on: Any = None
+    ) -> Self:
         """Fit to all rows of X, with NaN or None in `y` where there is no label.
 
         `sample_weight`, `groups` and `trained_on` are as in `combine`. pandas rows are put in X's order.
@@ -79,7 +83,7 @@ class _CombinedModel(BaseCombiner):
         for name, box in references.items():
             check_black_box(f"references[{name!r}]", box)
         by_label(self.domains)
-        given = in_row_order(rows, y=y, trained_on=trained_on)
+        given = in_row_order(rows, y=y, sample_weight=sample_weight, groups=groups, trained_on=trained_on)
         given = {name: _unlabelled(value) for name, value in given.items() if value is not None}
         y, seed, columns = self._read_labels(given["y"]), self._seed(), columns_of(state)
 
@@ -107,7 +111,7 @@ class _CombinedModel(BaseCombiner):
             own[OWN, "none", name] = outputs.values
         state |= {"references_": references, "features_": _fitted_features(self.features, rows)}
         features = _embed(state["features_"], rows, columns)
-        self._fit_combination(rows, features, scores, own, request, state)
+        self._fit_combination(rows, features, scores, own, request, state, trainer.notes)
         return self
 
     def _inputs(self, X: Any) -> tuple[Array, Array | None, Any]:
@@ -258,6 +262,11 @@ class CombinedRegressor(RegressorMixin, _CombinedModel):
         """The improved predictions, on the scale of `y`."""
         inputs = self._inputs(X)
         return self.result_.predict(*inputs, n_threads=self.n_threads)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """Rows × (low, high): conformal intervals that hold the label with the chance `coverage`."""
+        inputs = self._inputs(X)
+        return self.result_.predict_interval(*inputs, coverage=coverage, n_threads=self.n_threads)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the labelled rows, averaged over the targets."""

@@ -95,6 +95,7 @@ class PredictorCombiner(BaseCombiner):
         pairs: Any = None,
         trained_on: Any = None,
         task: str | None = None,
+        groups: Any = None,
     ) -> Self:
         """Fit to all rows of X, with NaN in `y` where there is no label.
 
@@ -110,10 +111,11 @@ class PredictorCombiner(BaseCombiner):
             references=references,
             y=y,
             trained_on=trained_on,
+            groups=groups,
         )
         scores, references = given.pop("scores"), given.pop("references")
         predictor, seed = self.predictor, self._seed()
-        trainer = Trainer(rows, given["y"], None, seed)
+        trainer = Trainer(rows, given["y"], given["groups"], seed)
         state["scores_class_pairs_"] = scores_class_pairs(predictor, SCORING_METHODS)
         if scores is None:
             call = partial(_call_predictor, columns=columns_of(state))
@@ -130,9 +132,16 @@ class PredictorCombiner(BaseCombiner):
             "settings": self.settings,
         }
         check_request(scores, n_jobs=self.n_jobs, **request)  # before the charts and the calls are paid for
+        request |= {} if groups is None else {"groups": given["groups"]}
         state |= {"predictor_": predictor, "own_columns_": column_labels(references)}
         self._fit_combination(
-            rows, rows, scores, _own_outputs(references), request | {"random_state": seed}, state
+            rows,
+            rows,
+            scores,
+            _own_outputs(references),
+            request | {"random_state": seed},
+            state,
+            trainer.notes,
         )
         return self
 
