@@ -34,7 +34,7 @@ chart = model.charts_["wine"]["learnt"]
 figure, axes = plt.subplots(2, 2, figsize=(9, 6), layout="constrained")
 pcfast.plot.mapped_rows(chart, X, values=digits, max_rows=700, ax=axes[0, 0]).set_title("Digits among wines")
 pcfast.plot.convergence(chart, ax=axes[0, 1]).set_title("Learning that chart")
-pcfast.plot.relevances(model, ax=axes[1, 0]).set_title("Which black boxes were used")
+pcfast.plot.relevances(model, ax=axes[1, 0]).set_title("Which black boxes helped")
 pcfast.plot.gains(model, names=list(traits), ax=axes[1, 1]).set_title("Gain from 100 labels, by trait")
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "overview.png", dpi=90)
 plt.close(figure)

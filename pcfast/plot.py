@@ -14,6 +14,7 @@ from ._estimator import rows_like_fitted
 from ._extras import needs_extra
 from ._validation import Array, Seed, as_generator, as_rows, as_vector, check_count, labels_of, match_labels
 from .alignment.chart import ChartMap
+from .alignment.columns import column_factors
 from .combination.result import CombinationResult
 from .estimators.base import BaseCombiner
 from .estimators.domains import OWN
@@ -61,6 +62,9 @@ def mapped_rows(
         ax.hist(mapped, bins, density=True, histtype="step", color="C0", linewidth=2, label="mapped rows")
         ax.set(xlabel="the reference's feature", ylabel="density")
     else:
+        if chart.column_match_ is not None:  # or the column with the largest units would be all that shows
+            factors = column_factors(reference)
+            reference, mapped = reference * factors, mapped * factors
         centre = reference.mean(0)
         axes = randomized_svd(reference - centre, 2, random_state=0)[2].T
         below, above = (((points - centre) @ axes).T for points in (reference, mapped))
@@ -231,7 +235,7 @@ def _as_result(result: Any) -> CombinationResult:
         return result.result_
     if not isinstance(result, CombinationResult):
         raise TypeError(
-            f"result must come from combine or be a fitted combiner, classifier or regressor, got {type(result).__name__}."
+            f"result must come from combine or be an estimator with a result_, got {type(result).__name__}."
         )
     return result
 

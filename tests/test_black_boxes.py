@@ -186,6 +186,12 @@ def test_a_module_with_its_own_train_is_left_as_it_was(torch):
     assert (net.noise, net.training, net.linear.training, net.norm.training) == (1.0, True, True, False)
 
 
+def test_rows_may_be_a_tensor(torch):
+    rows = torch.tensor(X, requires_grad=True).bfloat16()
+    model = CombinedRegressor(torch.nn.Linear(3, 1)).fit(rows, X[:, 0])
+    assert model.score(rows, X[:, 0]) > 0.9
+
+
 def test_whole_numbers_stay_so_only_for_an_embedding(torch):
     tokens, bag, linear = np.arange(12).reshape(4, 3), torch.nn.EmbeddingBag(12, 2), torch.nn.Linear(3, 2)
     assert_allclose(outputs(bag, tokens), bag(torch.tensor(tokens)).detach())

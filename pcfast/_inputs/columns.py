@@ -83,6 +83,9 @@ def _from_list(rows: Sequence[Any]) -> Array:
 def _read_array(X: Any) -> Array | Table:
     if np.ma.isMaskedArray(X) and X.dtype.kind in "fiub":
         X = np.ma.filled(X.astype(np.float64), np.nan)
+    if hasattr(X, "detach"):  # a tensor, which NumPy refuses if it has a gradient or is in bfloat16
+        X = X.detach().cpu()
+        X = X.float() if X.element_size() == 2 else X
     is_mixed = isinstance(X, np.ndarray) and X.dtype.kind in "OSUTMmV"
     array = np.asarray(X) if is_mixed else as_floats("X", X)
     if array.ndim == 0:
