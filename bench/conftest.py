@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from pcfast import _native
-from pcfast._threads import resolve_threads
-from pcfast.config import get_config
+from pcfast._runtime.config import get_config
+from pcfast._runtime.threads import resolve_threads
 from pcfast.kernels.bandwidth import resolve_gamma
 
 _results = defaultdict(dict)

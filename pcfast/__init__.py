@@ -34,7 +34,7 @@ _MODULES = {
     "kendall_score": "metrics",
     "save": "storage",
     "load": "storage",
-    "show_config": "config",
+    "show_config": "_runtime.config",
 }
 _EXTRAS = ("dask", "plot", "torch")
 __all__ = list(_MODULES)

@@ -1,10 +1,10 @@
 from . import dask as dask
 from . import plot as plot
 from . import torch as torch
+from ._runtime.config import show_config as show_config
 from .alignment.chart import ChartMap as ChartMap
 from .alignment.objective import ChartObjective as ChartObjective
 from .combination.api import combine as combine
-from .config import show_config as show_config
 from .estimators.combined import CombinedClassifier as CombinedClassifier
 from .estimators.combined import CombinedRegressor as CombinedRegressor
 from .estimators.combiner import PredictorCombiner as PredictorCombiner

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from . import PredictorCombiner, RankSVM, ReferenceDomain, kendall_score, show_config
-from ._validation import Array
+from ._inputs.checks import Array
 
 N_TRAINING, N_LABELS = 300, 100
 

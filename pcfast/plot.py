@@ -10,9 +10,18 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from ._estimator import rows_like_fitted
-from ._extras import needs_extra
-from ._validation import Array, Seed, as_generator, as_rows, as_vector, check_count, labels_of, match_labels
+from ._inputs.checks import (
+    Array,
+    Seed,
+    as_generator,
+    as_rows,
+    as_vector,
+    check_count,
+    labels_of,
+    match_labels,
+)
+from ._inputs.fitted import rows_like_fitted
+from ._runtime.extras import needs_extra
 from .alignment.chart import ChartMap
 from .alignment.columns import column_factors
 from .combination.result import CombinationResult

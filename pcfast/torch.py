@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, NoReturn
 
-from ._extras import needs_extra
-from ._validation import Array
+from ._inputs.checks import Array
+from ._runtime.extras import needs_extra
 from .kernels.bandwidth import Gamma
 from .kernels.hsic import hsic_terms
 from .kernels.mmd import mmd_terms

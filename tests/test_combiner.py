@@ -19,7 +19,8 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pcfast import ChartMap, PredictorCombiner, ReferenceDomain, _progress, combine, kendall_score
+from pcfast import ChartMap, PredictorCombiner, ReferenceDomain, combine, kendall_score
+from pcfast._runtime import progress
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((120, 4))
@@ -186,7 +187,7 @@ def test_threads_give_the_same_scores():
 def test_progress_shows_only_at_a_terminal(is_terminal, monkeypatch):
     screen = type("Screen", (io.StringIO,), {"isatty": lambda self: is_terminal})()
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(_progress, "_DELAY_SECONDS", 0)
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
     PredictorCombiner([domain()]).fit(X, Y, scores=SCORES)
     assert ("Fitting charts" in screen.getvalue()) == is_terminal
 

@@ -26,7 +26,7 @@ precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 @pytest.fixture(autouse=True)
 def keep_small_blocks(monkeypatch):
-    monkeypatch.setattr("pcfast._blocks.LEAST_ROWS", 1)
+    monkeypatch.setattr("pcfast.dask.blocks.LEAST_ROWS", 1)
 
 
 def check(name, x, y, **options):
@@ -117,8 +117,8 @@ def test_small_chunks_are_merged_and_no_kernel_block_is_held(monkeypatch):
     monkeypatch.undo()
     rows = RNG.normal(size=(4200, 2)).astype(np.float32)
     x = da.from_array(rows, (100, 2))
-    assert pcfast._blocks.Blocks("X", x, None).sizes == (2100, 2100)
-    assert pcfast._blocks.block_sizes(da.empty((200, 10**6), chunks=(100, -1))) == (100, 100)
+    assert pcfast.dask.blocks.Blocks("X", x, None).sizes == (2100, 2100)
+    assert pcfast.dask.blocks.block_sizes(da.empty((200, 10**6), chunks=(100, -1))) == (100, 100)
     tracemalloc.start()
     with dask.config.set(scheduler="sync"):
         found = blocks.mmd2(x, x + 1), blocks.hsic(x, x + 1)

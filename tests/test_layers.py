@@ -8,8 +8,8 @@ import pcfast
 
 LAYERS = [
     {"_native"},
-    {"_validation", "_threads", "_estimator", "_progress", "_extras", "config"},
     {"_inputs"},
+    {"_runtime"},
     {"kernels"},
     {"_steps"},
     {"metrics"},
@@ -17,7 +17,7 @@ LAYERS = [
     {"references"},
     {"estimators"},
     {"storage"},
-    {"torch", "dask", "plot", "_blocks", "_block_statistics", "__main__"},
+    {"torch", "dask", "plot", "__main__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pcfast
-from pcfast._threads import blas_threads
+from pcfast._runtime.threads import blas_threads
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals and address-space limits")
 X, Y = np.random.default_rng(0).standard_normal((2, 900, 12), np.float32)

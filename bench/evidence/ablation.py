@@ -13,8 +13,8 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
+from pcfast._inputs.checks import Array
 from pcfast._steps import Step, step
-from pcfast._validation import Array
 from pcfast.combination.auto import models, opinions, target
 from pcfast.combination.auto.problem import Problem, with_features, with_references
 from pcfast.combination.auto.process import Kernel, Regression

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.preprocessing import scale
 
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 from pcfast.combination import joint
 from pcfast.combination.joint_tuning import Judge, shares
 from pcfast.combination.relevance import fit_relevance

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import pcfast
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 
 from .data import Study
 from .experiments import Results

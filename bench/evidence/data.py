@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.preprocessing import scale
 
 import pcfast
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 
 T = TypeVar("T")
 

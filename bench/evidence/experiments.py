@@ -13,7 +13,7 @@ from sklearn.metrics import root_mean_squared_error
 from tqdm import tqdm
 
 import pcfast
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 from pcfast.combination.diffusion import fit_diffusion
 from pcfast.combination.joint import fit_joint
 from pcfast.combination.relevance import fit_relevance

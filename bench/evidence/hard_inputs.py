@@ -15,7 +15,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import scale
 
 import pcfast
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 
 from .data import Study
 from .peers import peer_predictions

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 
 HIDDEN, BATCH = 64, 64
 

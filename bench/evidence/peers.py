@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import scale
 
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 
 from .tasks import Task
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import pcfast
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 
 from .data import AMAZON, CALTECH, Study
 

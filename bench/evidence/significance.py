@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import stats
 
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 
 LEVEL = 0.05
 TOLERATED_LOSS = 0.1

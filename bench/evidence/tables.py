@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 
 from . import published
 from .data import AMAZON, REGRESSION_SETS

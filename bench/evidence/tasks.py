@@ -24,7 +24,7 @@ from scipy.stats import rankdata
 from sklearn import ensemble, linear_model
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from pcfast._validation import Array
+from pcfast._inputs.checks import Array
 
 FAMILIES = ("alone", "team", "drift", "pretrained")
 MOST_ROWS, FEWEST_ROWS = 1300, 600  # of a task

@@ -1,1 +1,1 @@
-"""Rows as users hold them: reading their columns, and encoding them as numbers."""
+"""Checks at the public door, and rows as users hold them: reading their columns and encoding them."""

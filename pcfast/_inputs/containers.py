@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 
-from .._validation import Array
+from .checks import Array
 
 
 def as_container(X: Any) -> Any:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from .._threads import blas_threads
-from .._validation import Array, column_labels, require_finite
+from .._native.blas_limit import blas_threads
+from .checks import Array, column_labels, require_finite
 from .columns import Column, Table, as_numbers, as_texts, kind_of, read_rows
 from .parts import Categories, Dates, Numbers, SparseAxes, Text
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from .._validation import Array
+from .checks import Array
 from .columns import Column, as_seconds, as_texts
 
 _RAREST_CATEGORY = 0.01  # as a share of the rows

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._validation import Array, check_count
+from .._inputs.checks import Array, check_count
 from .operations import OPERATIONS
 
 SOURCE = "source"

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._threads import map_threads
-from .._validation import Array
+from .._inputs.checks import Array
+from .._runtime.threads import map_threads
 from .graph import SOURCE, Step, evaluate, in_order, source, step
 
 SOURCES = ("scores", "references", "features")

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import scipy.sparse
 
-from .._validation import Array
+from .._inputs.checks import Array
 from ..kernels.matrices import kernel_matmul
 from . import shapes
 

@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 
 import scipy.optimize
 
-from .._progress import progress
-from .._validation import Array
+from .._inputs.checks import Array
+from .._runtime.progress import progress
 from ..kernels.hsic import hsic
 from ..kernels.mmd import mmd2
 from .frame import Frame

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from .._inputs.checks import Array
 from .._native import ChartStep, crossprod, matmul
-from .._validation import Array
 from ..kernels.features import NystroemBasis
 from ..kernels.hsic import hsic_and_grad
 from ..kernels.matrices import kernel_matmul

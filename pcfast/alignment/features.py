@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import scipy.linalg
 
+from .._inputs.checks import Array
 from .._native import crossprod, matmul
-from .._validation import Array
 from ..kernels.features import NystroemBasis
 from ..kernels.matrices import rbf_kernel
 from .frame import Frame

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
+from .._inputs.checks import Array, check_number
 from .._native import crossprod, matmul
-from .._validation import Array, check_number
 from ..kernels.bandwidth import gammas_for, measure
 
 _RANK, _SURE_RANK = 64, 32

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._validation import Array
+from .._inputs.checks import Array
 
 MAX_SHIFT = 1.5  # in standard deviations of the reference along the axis
 _MAX_RMS_LOG_ZOOM = 1.5

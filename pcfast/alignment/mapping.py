@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._inputs.checks import Array
 from .._native import matmul
-from .._validation import Array
 from ..kernels.matrices import kernel_matmul
 
 _BLOCK_ELEMENTS = 1 << 20

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._validation import Array
+from .._inputs.checks import Array
 from .mapping import row_blocks
 
 _ROW_JUMP, _COLUMN_JUMP = 8.0, 40.0  # among many columns, some jump by chance

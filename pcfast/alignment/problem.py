@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 import scipy.linalg
 
+from .._inputs.checks import Array
 from .._native import ChartStep, crossprod, matmul
-from .._validation import Array
 from ..kernels.features import NystroemBasis
 from ..kernels.landmarks import select_landmarks
 from .energies import CorrespondenceEnergy, ExactEnergy, NystroemEnergy

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._inputs.checks import Array
 from .._native import matmul
-from .._validation import Array
 from ..kernels.matrices import rbf_kernel
 from .mapping import MAX_LOG_ZOOM, RADIUS_FLOOR, project, radii, row_blocks, zoom
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
+from .._inputs.checks import Array
 from .._native import crossprod, matmul
-from .._validation import Array
 from .frame import Frame, leading_axes, skew_signs
 from .limits import MAX_SHIFT, ShiftLimits
 from .mapping import project, radii, zoom

@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from .._validation import Array
+from .._inputs.checks import Array
 from ..kernels.hsic import hsic
 from .descent import GOOD_COST, SAMPLING_MMD2, Outcome, cost, descend
 from .frame import Frame

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._inputs.checks import Array
 from .._native import crossprod, matmul
-from .._validation import Array
 from ..kernels.matrices import rbf_kernel
 from .mapping import project, zoom
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import Array
+from .._inputs.checks import Array
 from .frame import Frame, Principal
 from .mapping import Chart, row_blocks
 from .settings import shared_columns

@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.encoder import RowEncoder
-from .._steps import StepModel
-from .._threads import resolve_threads
-from .._validation import (
+from .._inputs.checks import (
     Array,
     Seed,
     as_generator,
@@ -24,6 +21,9 @@ from .._validation import (
     labels_of,
     require_one_row_order,
 )
+from .._inputs.encoder import RowEncoder
+from .._runtime.threads import resolve_threads
+from .._steps import StepModel
 from .auto import Names, Report, fit_auto
 from .columnwise import FITS, ColumnwiseModel, check_settings, fit_columnwise
 from .inputs import TASKS, check_groups, check_labels, check_rows, check_tags, is_one_column, row_matched

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import Array
+from .._inputs.checks import Array
 
 
 def is_missing(names: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn.linear_model import RidgeCV
 
-from .._validation import Array, require_finite
+from .._inputs.checks import Array, require_finite
 from .diffusion import fit_diffusion
 from .inputs import Rows
 from .joint import fit_joint

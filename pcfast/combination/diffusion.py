@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.special import softmax
 
+from .._inputs.checks import Array, check_count, check_number, column_labels
 from .._native import crossprod
-from .._threads import blas_threads, resolve_threads
-from .._validation import Array, check_count, check_number, column_labels
+from .._runtime.threads import blas_threads, resolve_threads
 from .joint_inputs import Scaling, as_predictions, row_batches
 from .joint_tuning import CAUTION, Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import (
+from .._inputs.checks import (
     Array,
     as_floats,
     as_pairs,

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._inputs.checks import Array
 from .._steps import StepModel
-from .._validation import Array
 from .inputs import Rows
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._threads import blas_threads
-from .._validation import Array, check_number, column_labels
+from .._inputs.checks import Array, check_number, column_labels
+from .._runtime.threads import blas_threads
 from .joint_inputs import as_predictions
 from .joint_space import JointModel, JointSpace, as_relevance
 from .joint_tuning import CAUTION, Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares

@@ -14,9 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 
-from .._native import crossprod
-from .._threads import blas_threads, resolve_threads
-from .._validation import (
+from .._inputs.checks import (
     Array,
     as_rows,
     as_vector,
@@ -26,6 +24,8 @@ from .._validation import (
     labels_of,
     match_labels,
 )
+from .._native import crossprod
+from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.features import NystroemBasis
 from ..kernels.matrices import kernel_matmul
 from .joint_inputs import Scaling, as_predictions, row_batches, spaced_rows

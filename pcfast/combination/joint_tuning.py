@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.sparse import csc_array
 
-from .._validation import Array, as_pairs, as_vector, check_count, check_number, labels_of, match_labels
+from .._inputs.checks import Array, as_pairs, as_vector, check_count, check_number, labels_of, match_labels
 from .joint_inputs import row_batches
 
 CAUTION = 1.5

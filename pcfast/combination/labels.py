@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import brentq
 
-from .._validation import Array
+from .._inputs.checks import Array
 from .scaling import Scaler
 
 _SURELY_REVERSED = 4.0  # standard errors

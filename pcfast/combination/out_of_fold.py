@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._validation import Array
+from .._inputs.checks import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from .._inputs.checks import Array, check_count, check_number
 from .._native import crossprod, matmul
-from .._threads import blas_threads, resolve_threads
-from .._validation import Array, check_count, check_number
+from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.matrices import rbf_kernel
 from .joint_inputs import Scaling, as_predictions, spaced_rows
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._inputs.checks import Array, check_number, labels_of, match_labels, require_one_row_order
 from .._inputs.encoder import RowEncoder
+from .._runtime.threads import resolve_threads
 from .._steps import StepModel
-from .._threads import resolve_threads
-from .._validation import Array, check_number, labels_of, match_labels, require_one_row_order
 from .columnwise import ColumnwiseModel
 from .inputs import Rows, check_rows, row_matched
 from .intervals import Intervals

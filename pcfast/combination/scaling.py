@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._validation import Array
+from .._inputs.checks import Array
 
 _KRYLOV_BLOCKS = 6
 

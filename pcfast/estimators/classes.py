@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from .._inputs.checks import Array
 from .._inputs.columns import is_blank
-from .._validation import Array
 from ..references.black_box import Outputs
 
 _PLACEHOLDERS = {-1, "", "nan", "None", "<NA>"}  # usual marks of a missing label, not new classes

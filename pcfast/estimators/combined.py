@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from .._inputs.checks import Array, Seed, as_rows, labels_of
 from .._inputs.containers import as_container, copy_rows, shape_of, take_rows
-from .._validation import Array, Seed, as_rows, labels_of
 from ..combination.api import check_request
 from ..references.black_box import (
     CLASS_METHODS,

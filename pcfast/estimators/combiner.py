@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._inputs.checks import Array, Seed, as_rows, column_labels, labels_of, match_labels, require_finite
 from .._inputs.containers import as_container, as_table
-from .._validation import Array, Seed, as_rows, column_labels, labels_of, match_labels, require_finite
 from ..combination.api import check_request
 from ..combination.class_names import class_positions
 from ..combination.inputs import check_labels

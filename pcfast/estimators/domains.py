@@ -7,8 +7,8 @@ from typing import Any
 
 import joblib
 
-from .._progress import progress
-from .._validation import Array
+from .._inputs.checks import Array
+from .._runtime.progress import progress
 from ..alignment.chart import ChartMap
 from ..references.domain import ReferenceDomain, TargetRows, is_unfitted_chart
 

@@ -15,7 +15,7 @@ from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
-from .._validation import Array
+from .._inputs.checks import Array
 from ..metrics import untied_pairs
 
 _MAX_NEWTON_STEPS = 200

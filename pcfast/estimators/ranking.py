@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, gen_batches
 
-from .._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
-from .._threads import blas_threads, resolve_threads
-from .._validation import (
+from .._inputs.checks import (
     Array,
     Seed,
     as_generator,
@@ -23,6 +21,8 @@ from .._validation import (
     labels_of,
     match_labels,
 )
+from .._inputs.fitted import replace_fitted_state, rows_like_fitted, rows_to_fit
+from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.bandwidth import resolve_gamma
 from ..kernels.features import NystroemBasis
 from ..kernels.matrices import kernel_matmul

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
+from .._inputs.checks import Array
 from .._inputs.columns import as_texts, is_blank
 from .._inputs.containers import take_rows
-from .._validation import Array
 from ..references.black_box import BlackBoxError, Outputs
 
 _N_FOLDS = 5

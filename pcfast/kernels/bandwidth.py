@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _native
-from .._threads import resolve_threads
-from .._validation import Array, as_rows, check_number, require_finite
+from .._inputs.checks import Array, as_rows, check_number, require_finite
+from .._runtime.threads import resolve_threads
 
 Gamma: TypeAlias = float | str | Sequence[float] | Array
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import Array
+from .._inputs.checks import Array
 
 
 class Centring:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .. import _native
-from .._validation import Array
+from .._inputs.checks import Array
 from .inputs import Kernel
 
 # The share of a kernel's trace that a factor may leave out, by itemsize. HSIC moves by less than that.

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .. import _native
-from .._threads import blas_threads, resolve_threads
-from .._validation import Array, as_rows, check_count, check_number, require_finite
+from .._inputs.checks import Array, as_rows, check_count, check_number, require_finite
+from .._runtime.threads import blas_threads, resolve_threads
 from .inputs import Kernel
 from .landmarks import MAX_LANDMARKS
 from .matrices import rbf_kernel

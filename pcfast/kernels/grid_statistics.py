@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from .._validation import Array
+from .._inputs.checks import Array
 from .centring import Centring
 from .grids import Cover, even_cover, may_pay, pair_cost, within_gradient_budget
 from .inputs import Kernel

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import _native
-from .._validation import Array
+from .._inputs.checks import Array
 
 MOST_FEATURES = 3
 _MOST_NODES = 1 << 22

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._threads import resolve_threads
-from .._validation import Array, check_flag
+from .._inputs.checks import Array, check_flag
+from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma
 from .centring import Centring
 from .grid_statistics import hsic_on_grid

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._threads import resolve_threads
-from .._validation import Array, as_rows, check_flag, labels_of, match_labels
+from .._inputs.checks import Array, as_rows, check_flag, labels_of, match_labels
+from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma
 from .centring import Centring
 from .factors import RESIDUAL, Factor, affordable_rank, factor_of

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .. import _native
-from .._threads import resolve_threads
-from .._validation import Array, Seed, as_generator, as_rows, check_choice, check_count
+from .._inputs.checks import Array, Seed, as_generator, as_rows, check_choice, check_count
+from .._runtime.threads import resolve_threads
 
 MAX_LANDMARKS = 10_000
 _ROWS_PER_LANDMARK = 16

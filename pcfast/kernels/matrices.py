@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._threads import resolve_threads
-from .._validation import Array, as_rows, labels_of, match_labels, require_finite
+from .._inputs.checks import Array, as_rows, labels_of, match_labels, require_finite
+from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma, resolve_gamma
 from .grid_statistics import matmul_on_grid
 from .grids import MOST_FEATURES, may_pay, pair_cost

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._threads import resolve_threads
-from .._validation import Array, Seed, as_rows, check_flag, labels_of, match_labels, positions_of
+from .._inputs.checks import Array, Seed, as_rows, check_flag, labels_of, match_labels, positions_of
+from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma
 from .grid_statistics import mmd_on_grid, own_term_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, count_pairs, like_input, same_columns

@@ -6,8 +6,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._estimator import replace_fitted_state, rows_like_fitted, rows_to_fit
-from .._validation import Array, Seed, as_rows, check_choice, check_count, labels_of, match_labels
+from .._inputs.checks import Array, Seed, as_rows, check_choice, check_count, labels_of, match_labels
+from .._inputs.fitted import replace_fitted_state, rows_like_fitted, rows_to_fit
 from .bandwidth import resolve_gamma
 from .features import NystroemBasis
 from .landmarks import MAX_LANDMARKS, select_landmarks

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._validation import Array
+from .._inputs.checks import Array
 from .centring import Centring
 from .factors import Factor, factor_of
 from .hsic import hsic

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._threads import resolve_threads
-from .._validation import Seed, as_generator, check_count, check_flag
+from .._inputs.checks import Seed, as_generator, check_count, check_flag
+from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma
 from .centring import Centring
 from .inputs import Kernel, as_length_scale, same_columns, same_rows

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import _native
-from .._validation import Array
+from .._inputs.checks import Array
 from .centring import Centring
 from .inputs import Kernel
 

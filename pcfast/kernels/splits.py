@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._validation import Array
+from .._inputs.checks import Array
 from .grids import Cover, even_cover, may_pay, pair_cost
 from .inputs import Kernel, count_pairs
 from .matrices import rbf_kernel

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from .._inputs.checks import Array, as_floats, as_rows, column_labels, labels_of, match_labels, require_finite
 from .._inputs.containers import as_table, copy_rows, shape_of, take_rows
-from .._validation import Array, as_floats, as_rows, column_labels, labels_of, match_labels, require_finite
 from . import neural
 
 BATCH_SIZE = 1024

@@ -12,9 +12,9 @@ import joblib
 import numpy as np
 from sklearn.base import clone
 
+from .._inputs.checks import Array, as_rows, check_choice, check_count, check_flag, labels_of
 from .._inputs.containers import TableForm, take_rows
-from .._progress import progress
-from .._validation import Array, as_rows, check_choice, check_count, check_flag, labels_of
+from .._runtime.progress import progress
 from ..alignment.chart import ChartMap
 from ..alignment.settings import shared_columns
 from .black_box import (

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .._validation import labels_of
+from .._inputs.checks import labels_of
 from ..estimators.base import BaseCombiner
 from ..references.black_box import MAPPING_METHODS, SCORING_METHODS, Absent, check_black_box
 from ..references.domain import ReferenceDomain, by_name

@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from .._validation import Array
+from .._inputs.checks import Array
 
 VERSION = 2
 # `save` does not compress. This leaves room for a file that was compressed afterwards.

@@ -9,8 +9,8 @@ from typing import Any
 import joblib
 import numpy as np
 
+from .._inputs.checks import Array, as_floats, labels_of
 from .._inputs.containers import TableForm, as_table
-from .._validation import Array, as_floats, labels_of
 from ..references.black_box import MAPPING_METHODS, SCORING_METHODS, Absent
 from .schema import KINDS
 

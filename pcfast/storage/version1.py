@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._validation import Array
+from .._inputs.checks import Array
 from .schema import KINDS
 from .values import read_manifest
 from .version1_auto import AUTO_PARTS, auto_model_as_steps

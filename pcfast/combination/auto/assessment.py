@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._inputs.checks import Array
 from ..._steps import Step
-from ..._validation import Array
 from ..labels import Labels
 from . import screening
 from .calibration import MIN_LABELS, Calibration, calibrate_values

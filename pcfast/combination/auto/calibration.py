@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr, ndtri, softmax
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ..._validation import Array
 from ..labels import Labels
 from ..scaling import Scaler
 from .sample import Sample, difference, weighted_sum

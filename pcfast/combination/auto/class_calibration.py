@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ..._validation import Array
 from .calibration import Calibration
 from .sample import Sample, difference
 

@@ -9,8 +9,8 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import binom, hypergeom
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ..._validation import Array
 from ..labels import Labels
 from .calibration import MIN_LABELS
 from .sample import Sample, difference

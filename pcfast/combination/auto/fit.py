@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._inputs.checks import Array
+from ..._runtime.threads import blas_threads, map_threads
 from ..._steps import StepModel, step
-from ..._threads import blas_threads, map_threads
-from ..._validation import Array
 from ..inputs import Rows
 from ..intervals import Intervals
 from ..labels import Labels

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._validation import Array
+from ..._inputs.checks import Array
 
 N_FOLDS = 4
 ENOUGH_VALIDATED = 1000

@@ -9,8 +9,8 @@ from scipy.linalg import lapack
 from scipy.optimize import nnls
 from scipy.special import log_softmax, softmax
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ..._validation import Array
 from .calibration import fit_slope
 from .process import Prediction, Regression
 from .sample import Sample, weighted_sum

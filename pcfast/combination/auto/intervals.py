@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ..._validation import Array
 from .calibration import error_scale
 from .folds import Folds
 from .process import MAX_TUNING, Kernel, Regression

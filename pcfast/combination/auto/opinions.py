@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ..._validation import Array
 from ...kernels.matrices import rbf_kernel
 from .sample import Sample, difference
 

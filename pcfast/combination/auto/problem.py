@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ..._validation import Array
 from ..labels import Labels
 from . import opinions
 from .calibration import Calibration, error_scale

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ..._validation import Array
 from ...kernels.matrices import rbf_kernel
 from .folds import Folds
 from .sample import Sample, weighted_sum

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ..._validation import Array
 from .process import Kernel, Prediction, Prior, Regression
 from .sample import weighted_sum
 from .tuning import MIXED_BANDWIDTHS, single_effect, tune_amplitudes, tune_length_scales

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._inputs.checks import Array
+from ..._runtime.threads import map_threads
 from ..._steps import Step, evaluate
 from ..._steps.graph import in_order
-from ..._threads import map_threads
-from ..._validation import Array
 from .sample import Sample
 
 _PROBES = 2048

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..._validation import Array
+from ..._inputs.checks import Array
 from ..labels import Labels
 from ..out_of_fold import Validation
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ..._steps.operations import OPERATIONS
-from ..._validation import Array
 
 
 class Sample:

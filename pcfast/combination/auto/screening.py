@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import ndtr
 from scipy.stats import rankdata
 
+from ..._inputs.checks import Array
 from ..._steps import Step
-from ..._validation import Array
 from .process import Kernel, inverse
 from .sample import Sample
 from .views import Features

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..._inputs.checks import Array
 from ..._steps import Step, source, step
 from ..._steps.model import SOURCES
-from ..._validation import Array
 from ..inputs import Rows
 from .sample import Sample
 from .views import (

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._inputs.checks import Array
+from ..._runtime.threads import map_threads
 from ..._steps import Step, step
-from ..._threads import map_threads
-from ..._validation import Array
 from ..labels import Labels
 from . import models
 from .assessment import Assessment, Names, assess

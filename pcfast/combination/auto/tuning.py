@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from ..._validation import Array
+from ..._inputs.checks import Array
 from ...kernels.matrices import rbf_kernel
 from .process import inverse
 

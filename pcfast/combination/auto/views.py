@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
+from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ..._steps.operations import neighbor_weights
-from ..._validation import Array
 from ..scaling import Scaler, principal_axes
 from .sample import Sample
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
-from ..._validation import Array
+from ..._inputs.checks import Array
 from .calibration import MIN_LABELS
 from .process import Regression
 

@@ -13,9 +13,9 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from ._validation import Array, as_floats, as_rows, require_finite
-from .kernels.bandwidth import MEDIAN_ROWS, median_rows
-from .kernels.inputs import Kernel, as_length_scale, column_deviations
+from .._inputs.checks import Array, as_floats, as_rows, require_finite
+from ..kernels.bandwidth import MEDIAN_ROWS, median_rows
+from ..kernels.inputs import Kernel, as_length_scale, column_deviations
 
 # Tasks grow with the square of the blocks. Below this size they cost more to schedule than to run.
 LEAST_ROWS = 2048

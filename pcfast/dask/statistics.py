@@ -14,13 +14,13 @@ import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from . import _native
-from ._blocks import Blocks, sum_over_pairs, tree_sum
-from ._threads import resolve_threads
-from ._validation import Array
-from .kernels.centring import Centring
-from .kernels.hsic import KernelPair
-from .kernels.inputs import Kernel
+from .. import _native
+from .._inputs.checks import Array
+from .._runtime.threads import resolve_threads
+from ..kernels.centring import Centring
+from ..kernels.hsic import KernelPair
+from ..kernels.inputs import Kernel
+from .blocks import Blocks, sum_over_pairs, tree_sum
 
 Weighted = tuple[Array, Array | None]
 

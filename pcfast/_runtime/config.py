@@ -6,8 +6,8 @@ import platform
 from importlib.metadata import version
 from typing import Any
 
-from . import __version__, _native
-from ._threads import resolve_threads
+from .. import __version__, _native
+from .threads import resolve_threads
 
 
 def get_config() -> dict[str, Any]:

@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from ._extras import needs_extra
-from ._threads import resolve_threads
-from ._validation import Array, check_flag, check_number, require_finite
-from .kernels.bandwidth import Gamma
-from .kernels.centring import Centring
-from .kernels.inputs import as_weights, count_pairs
+from .._inputs.checks import Array, check_flag, check_number, require_finite
+from .._runtime.extras import needs_extra
+from .._runtime.threads import resolve_threads
+from ..kernels.bandwidth import Gamma
+from ..kernels.centring import Centring
+from ..kernels.inputs import as_weights, count_pairs
 
 with needs_extra("dask"):
     import dask
     import dask.array as da
 
-    from ._block_statistics import BlockKernel, BlockPair, mmd_graph
-    from ._blocks import Blocks, as_matrix, block_sizes, settle_gammas, settle_lengths
+    from .blocks import Blocks, as_matrix, block_sizes, settle_gammas, settle_lengths
+    from .statistics import BlockKernel, BlockPair, mmd_graph
 
 __all__ = ["hsic", "hsic_and_grad", "mmd2", "mmd2_and_grad", "resolve_gamma", "transform"]
 
@@ -108,8 +108,8 @@ def transform(fitted: Any, X: Any, *, n_threads: int | None = 1) -> da.Array:
     """
     from sklearn.utils.validation import check_is_fitted
 
-    from .alignment.chart import ChartMap
-    from .kernels.nystroem import Nystroem
+    from ..alignment.chart import ChartMap
+    from ..kernels.nystroem import Nystroem
 
     if not isinstance(fitted, Nystroem | ChartMap):
         raise TypeError(f"fitted must be a Nystroem or a ChartMap, got {type(fitted).__name__}.")

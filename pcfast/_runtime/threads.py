@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from ._native import default_threads
-from ._native.blas_limit import blas_threads, renew_lock
-from ._validation import check_count
+from .._inputs.checks import check_count
+from .._native import default_threads
+from .._native.blas_limit import blas_threads, renew_lock
 
 __all__ = ["blas_threads", "map_threads", "resolve_threads"]
 

@@ -1,0 +1,1 @@
+"""The process around a call: threads, progress bars, optional libraries and the configuration."""
