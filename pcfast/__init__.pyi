@@ -5,10 +5,10 @@ from ._runtime.config import show_config as show_config
 from .alignment.chart import ChartMap as ChartMap
 from .alignment.objective import ChartObjective as ChartObjective
 from .combination.api import combine as combine
-from .estimators.combined import CombinedClassifier as CombinedClassifier
-from .estimators.combined import CombinedRegressor as CombinedRegressor
+from .estimators.classifier import CombinedClassifier as CombinedClassifier
 from .estimators.combiner import PredictorCombiner as PredictorCombiner
 from .estimators.ranking import RankSVM as RankSVM
+from .estimators.regressor import CombinedRegressor as CombinedRegressor
 from .kernels.bandwidth import resolve_gamma as resolve_gamma
 from .kernels.hsic import hsic as hsic
 from .kernels.hsic import hsic_and_grad as hsic_and_grad

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import kendalltau
 
-from ._inputs.checks import Array, as_vector, labels_of, match_labels
+from ._inputs.checks import Array, as_vector
+from ._inputs.matching import labels_of, match_labels
 
 
 def kendall_score(y_true: ArrayLike, scores: ArrayLike) -> float:

@@ -10,17 +10,10 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from ._inputs.checks import (
-    Array,
-    Seed,
-    as_generator,
-    as_rows,
-    as_vector,
-    check_count,
-    labels_of,
-    match_labels,
-)
+from ._inputs.checks import Array, as_rows, as_vector
 from ._inputs.fitted import rows_like_fitted
+from ._inputs.matching import labels_of, match_labels
+from ._inputs.options import Seed, as_generator, check_count
 from ._runtime.extras import needs_extra
 from .alignment.chart import ChartMap
 from .alignment.columns import column_factors

@@ -20,7 +20,8 @@ from sklearn.svm import SVC
 
 from pcfast import CombinedClassifier, CombinedRegressor, PredictorCombiner, combine
 from pcfast.references import BlackBoxError
-from pcfast.references.black_box import CLASS_METHODS, call_in_batches, votes_by_class
+from pcfast.references.black_box import call_in_batches
+from pcfast.references.interfaces import CLASS_METHODS, votes_by_class
 
 TABLE, PRICE = bookings(200)
 Y = np.where(np.arange(200) < 60, PRICE, np.nan)

@@ -1,19 +1,14 @@
-"""Checks at the public door: every usual form of input in, clean arrays and options out."""
+"""Checks at the public door: every usual form of numeric input in, clean arrays out."""
 
 from __future__ import annotations
 
-import math
-import numbers
-from collections.abc import Collection, Hashable
 from datetime import date, timedelta
-from itertools import pairwise
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
-Seed: TypeAlias = "int | np.integer[Any] | np.random.Generator | np.random.RandomState | None"
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _SCAN_ELEMENTS = 1 << 20
@@ -109,117 +104,6 @@ def require_finite(name: str, rows: Array, *, allow_nan: bool = False, first_row
             row, column = np.argwhere(~good)[0]
             found = "NaN" if np.isnan(block[row, column]) else "inf"
             raise ValueError(f"{name} contains {found} in row {first_row + start + row} (column {column}).")
-
-
-def labels_of(value: Any, axis: Literal["index", "columns"]) -> Any:
-    """The row or column labels of a pandas object, or the column names of a Polars or Arrow table."""
-    if hasattr(value, "iloc"):
-        return getattr(value, axis, None)
-    names = getattr(getattr(value, "schema", None), "names", None) if axis == "columns" else None
-    return None if names is None else np.array(names() if callable(names) else names, dtype=object)
-
-
-def positions_of(labels: Any, among: Any) -> Array | None:
-    """Where each of `labels` is `among` the others, or None if the two cannot be paired one to one."""
-    if len(labels) != len(among):
-        return None
-    if not hasattr(among, "get_indexer"):
-        if list(labels) == list(among):
-            return np.arange(len(among))
-        places = {label: place for place, label in enumerate(among)}
-        order = np.array([places.get(label, -1) for label in labels])
-    else:
-        import pandas as pd  # already loaded, as `among` is one of its objects
-
-        if not isinstance(labels, pd.Index) and list(labels) == among.tolist():  # far quicker than an Index
-            return np.arange(len(among))
-        labels = labels if isinstance(labels, pd.Index) else pd.Index(labels, dtype=object)
-        if among.equals(labels):
-            return np.arange(len(among))
-        order = among.get_indexer(labels) if among.is_unique else np.array([-1])
-    return order if (np.sort(order) == np.arange(len(order))).all() else None
-
-
-def column_labels(value: Any) -> tuple[Hashable, ...] | None:
-    """A DataFrame's column labels as plain Python values, else None."""
-    columns = labels_of(value, "columns")
-    return None if columns is None else tuple(columns.tolist())
-
-
-def match_labels(name: str, value: Any, axis: Literal["index", "columns"], labels: Any, owner: str) -> Any:
-    """`value` with its rows or columns in the order of `labels`, which belong to the argument `owner`.
-
-    If either side has no labels, position decides. Labels that cannot be paired one to one are refused.
-    """
-    own = None if labels is None else labels_of(value, axis)
-    if own is None:
-        return value
-    order = positions_of(labels, own)
-    if order is None:
-        what = "row" if axis == "index" else "column"
-        advice = f"Give both the same labels, or pass {name}.to_numpy() to pair {what}s by position."
-        if (name, axis) == ("y", "index") and len(own) < len(labels):
-            advice = f"Put NaN where a row has no label, as y.reindex({owner}.index) does."
-        raise ValueError(f"The {what} labels of {name} do not match those of {owner}. {advice}")
-    if (np.diff(order) == 1).all():
-        return value
-    return value.take(order, axis=axis) if hasattr(value, "iloc") else value.select(own[order].tolist())
-
-
-def require_one_row_order(unlabelled: str, **arguments: Any) -> None:
-    """Refuse pandas objects whose rows differ, when the argument that sets their order has no labels."""
-    indexes = [(name, labels_of(value, "index")) for name, value in arguments.items()]
-    for (first, ours), (second, theirs) in pairwise(each for each in indexes if each[1] is not None):
-        if not ours.equals(theirs):
-            raise ValueError(
-                f"The row labels of {second} do not match those of {first}, and {unlabelled} has none to "
-                f"say which order it follows. Give it an index, or pass {second}.to_numpy() to pair rows by "
-                "position."
-            )
-
-
-def check_number(name: str, value: Any, *, allow_zero: bool = False) -> float:
-    """A finite number above zero, or from zero."""
-    is_number = isinstance(value, float | numbers.Real) and not isinstance(value, bool)
-    if not (is_number and math.isfinite(value) and (value > 0 or (allow_zero and value == 0))):
-        bound = "of at least 0" if allow_zero else "above 0"
-        raise ValueError(f"{name} must be a finite number {bound}, got {value!r}.")
-    return float(value)
-
-
-def check_count(name: str, value: Any, *, minimum: int = 1, maximum: int | None = None) -> int:
-    """A whole number within the bounds."""
-    if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < minimum:
-        raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
-    if maximum is not None and value > maximum:
-        raise ValueError(f"{name} is limited to {maximum:,}, got {value:,}.")
-    return int(value)
-
-
-def check_flag(name: str, value: Any) -> bool:
-    """True or False, and nothing that merely converts to them, such as "no"."""
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, got {value!r}.")
-    return bool(value)
-
-
-def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
-    """One of the named options."""
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
-    return value
-
-
-def as_generator(random_state: Seed) -> np.random.Generator:
-    """A NumPy generator from None, a seed, a Generator or a RandomState."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31 - 1)
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"random_state must be None, a whole number from 0 or a NumPy generator, got {random_state!r}."
-        ) from error
 
 
 def as_pairs(name: str, value: Any, n_rows: int) -> Array:

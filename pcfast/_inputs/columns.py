@@ -14,7 +14,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 
-from .checks import Array, as_floats, column_labels
+from .checks import Array, as_floats
+from .matching import column_labels
 
 Kind: TypeAlias = Literal["numbers", "times", "texts", "blank"]
 Column: TypeAlias = Array | list[Any]  # floats, datetime64, or Python values

@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from .._native.blas_limit import blas_threads
-from .checks import Array, column_labels, require_finite
+from .checks import Array, require_finite
 from .columns import Column, Table, as_numbers, as_texts, kind_of, read_rows
+from .matching import column_labels
 from .parts import Categories, Dates, Numbers, SparseAxes, Text
 
 _MOST_CATEGORIES = 40  # a column with more distinct values is read as text

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .checks import Array, as_floats, as_rows, labels_of, match_labels
+from .checks import Array, as_floats, as_rows
+from .matching import labels_of, match_labels
 
 
 def rows_to_fit(X: Any) -> tuple[Array, dict[str, Any]]:

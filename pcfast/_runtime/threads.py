@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from .._inputs.checks import check_count
+from .._inputs.options import check_count
 from .._native import default_threads
 from .._native.blas_limit import blas_threads, renew_lock
 

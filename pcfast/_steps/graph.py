@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.checks import Array, check_count
+from .._inputs.checks import Array
+from .._inputs.options import check_count
 from .operations import OPERATIONS
 
 SOURCE = "source"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.checks import check_count, check_number
+from .._inputs.options import check_count, check_number
 
 
 def require_shape(name: str, value: Any, *shape: int | None) -> tuple[int, ...]:

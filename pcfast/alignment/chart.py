@@ -10,17 +10,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.checks import (
-    Array,
-    Seed,
-    as_generator,
-    as_rows,
-    check_choice,
-    check_count,
-    check_flag,
-    labels_of,
-)
+from .._inputs.checks import Array, as_rows
 from .._inputs.fitted import replace_fitted_state, rows_like_fitted, rows_to_fit
+from .._inputs.matching import labels_of
+from .._inputs.options import Seed, as_generator, check_choice, check_count, check_flag
 from .._runtime.threads import blas_threads, resolve_threads
 from .columns import ColumnMatch, column_factors
 from .descent import GOOD_COST, Outcome, cost, descend, judge

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from .._inputs.checks import Array, check_number
+from .._inputs.checks import Array
+from .._inputs.options import check_number
 from .._native import crossprod, matmul
 from ..kernels.bandwidth import gammas_for, measure
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from .._inputs.checks import Array, Seed, as_generator, as_rows, as_vector, check_choice
+from .._inputs.checks import Array, as_rows, as_vector
 from .._inputs.fitted import replace_fitted_state, rows_to_fit
+from .._inputs.options import Seed, as_generator, check_choice
 from .._runtime.threads import blas_threads, resolve_threads
 from .chart import ChartMap, fitted_state
 from .descent import Outcome, judge

@@ -7,16 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.checks import (
-    Array,
-    as_rows,
-    check_choice,
-    check_count,
-    check_flag,
-    check_number,
-    labels_of,
-    positions_of,
-)
+from .._inputs.checks import Array, as_rows
+from .._inputs.matching import labels_of, positions_of
+from .._inputs.options import check_choice, check_count, check_flag, check_number
 from ..kernels.landmarks import MAX_LANDMARKS
 
 HSIC_WEIGHT = 0.1

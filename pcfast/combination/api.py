@@ -10,23 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.checks import (
-    Array,
-    Seed,
-    as_generator,
-    as_rows,
-    check_choice,
-    check_count,
-    column_labels,
-    labels_of,
-    require_one_row_order,
-)
+from .._inputs.checks import Array, as_rows
 from .._inputs.encoder import RowEncoder
+from .._inputs.matching import column_labels, labels_of, require_one_row_order
+from .._inputs.options import Seed, as_generator, check_choice, check_count
 from .._runtime.threads import resolve_threads
 from .._steps import StepModel
 from .auto import Names, Report, fit_auto
 from .columnwise import FITS, ColumnwiseModel, check_settings, fit_columnwise
-from .inputs import TASKS, check_groups, check_labels, check_rows, check_tags, is_one_column, row_matched
+from .inputs import TASKS, check_groups, check_rows, check_tags, is_one_column, row_matched
+from .label_checks import check_labels
 from .labels import Labels
 from .printing import reference_label
 from .result import CombinationModel, CombinationResult

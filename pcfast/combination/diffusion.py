@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.special import softmax
 
-from .._inputs.checks import Array, check_count, check_number, column_labels
+from .._inputs.checks import Array
+from .._inputs.matching import column_labels
+from .._inputs.options import check_count, check_number
 from .._native import crossprod
 from .._runtime.threads import blas_threads, resolve_threads
 from .joint_inputs import Scaling, as_predictions, row_batches

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.checks import Array, check_number, column_labels
+from .._inputs.checks import Array
+from .._inputs.matching import column_labels
+from .._inputs.options import check_number
 from .._runtime.threads import blas_threads
 from .joint_inputs import as_predictions
 from .joint_space import JointModel, JointSpace, as_relevance

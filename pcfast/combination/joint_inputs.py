@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.checks import Array, as_rows, as_vector, labels_of, match_labels
+from .._inputs.checks import Array, as_rows, as_vector
+from .._inputs.matching import labels_of, match_labels
 
 _BATCH_ROWS = 4096
 

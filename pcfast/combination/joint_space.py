@@ -14,16 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 
-from .._inputs.checks import (
-    Array,
-    as_rows,
-    as_vector,
-    check_count,
-    check_number,
-    column_labels,
-    labels_of,
-    match_labels,
-)
+from .._inputs.checks import Array, as_rows, as_vector
+from .._inputs.matching import column_labels, labels_of, match_labels
+from .._inputs.options import check_count, check_number
 from .._native import crossprod
 from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.features import NystroemBasis

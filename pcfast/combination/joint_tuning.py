@@ -9,7 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.sparse import csc_array
 
-from .._inputs.checks import Array, as_pairs, as_vector, check_count, check_number, labels_of, match_labels
+from .._inputs.checks import Array, as_pairs, as_vector
+from .._inputs.matching import labels_of, match_labels
+from .._inputs.options import check_count, check_number
 from .joint_inputs import row_batches
 
 CAUTION = 1.5

@@ -8,7 +8,8 @@ from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from .._inputs.checks import Array, check_count, check_number
+from .._inputs.checks import Array
+from .._inputs.options import check_count, check_number
 from .._native import crossprod, matmul
 from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.matrices import rbf_kernel

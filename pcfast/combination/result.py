@@ -8,8 +8,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .._inputs.checks import Array, check_number, labels_of, match_labels, require_one_row_order
+from .._inputs.checks import Array
 from .._inputs.encoder import RowEncoder
+from .._inputs.matching import labels_of, match_labels, require_one_row_order
+from .._inputs.options import check_number
 from .._runtime.threads import resolve_threads
 from .._steps import StepModel
 from .columnwise import ColumnwiseModel

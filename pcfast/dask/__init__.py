@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.checks import Array, check_flag, check_number, require_finite
+from .._inputs.checks import Array, require_finite
+from .._inputs.options import check_flag, check_number
 from .._runtime.extras import needs_extra
 from .._runtime.threads import resolve_threads
 from ..kernels.bandwidth import Gamma

@@ -13,10 +13,11 @@ import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 
-from .._inputs.checks import Array, Seed, as_generator, as_rows
-from .._inputs.containers import as_table
+from .._inputs.checks import Array, as_rows
 from .._inputs.encoder import RowEncoder
 from .._inputs.fitted import replace_fitted_state
+from .._inputs.forms import as_table
+from .._inputs.options import Seed, as_generator
 from ..combination.api import combine
 from ..combination.result import CombinationResult
 from ..references.black_box import check_width

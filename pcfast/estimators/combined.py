@@ -1,4 +1,4 @@
-"""CombinedClassifier and CombinedRegressor: a deployed model and its references as one better model."""
+"""What CombinedClassifier and CombinedRegressor share: calling every black box on the user's own rows."""
 
 from __future__ import annotations
 
@@ -7,38 +7,33 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.checks import Array, Seed, as_rows, labels_of
+from .._inputs.checks import Array
 from .._inputs.containers import as_container, copy_rows, shape_of, take_rows
+from .._inputs.matching import labels_of
+from .._inputs.options import Seed
 from ..combination.api import check_request
-from ..references.black_box import (
+from ..references.black_box import BlackBoxError, Outputs, call, call_in_batches, check_width
+from ..references.domain import ReferenceDomain, by_name
+from ..references.interfaces import (
     CLASS_METHODS,
     MAPPING_METHODS,
-    SCORING_METHODS,
-    BlackBoxError,
-    Outputs,
-    call,
-    call_in_batches,
     check_black_box,
-    check_width,
     classes_of,
     scores_class_pairs,
     votes_by_class,
 )
-from ..references.domain import ReferenceDomain, by_name
 from ..references.neural import is_module
 from .base import BaseCombiner
-from .classes import ClassColumns, read_labels
 from .domains import OWN, Blocks, by_label
 from .rows import columns_of, in_row_order, raw_rows_like_fitted, raw_rows_to_fit
 from .training import Trainer
 
 
-class _CombinedModel(BaseCombiner):
+class CombinedModel(BaseCombiner):
     """Calls every black box on the rows. A subclass says how its labels and initial scores are read."""
 
     __metadata_request__fit = {"groups": True}  # wanted wherever a splitter is given them
@@ -145,159 +140,6 @@ class _CombinedModel(BaseCombiner):
         raise NotImplementedError
 
 
-class CombinedClassifier(ClassifierMixin, _CombinedModel):
-    """A deployed classifier, improved by a few labels, the rows' features and other models.
-
-    Parameters
-    ----------
-    predictor : a fitted model, a torch module, a Hugging Face text-classification pipeline or a callable
-        It gets the rows exactly as they came, and gives probabilities or decision values: a column a class,
-        or one for the second of two classes. It is never changed. If it is an unfitted scikit-learn model,
-        a copy is trained on the labelled rows.
-    references : a dict by name, a list, or one model
-        Other black boxes on the same rows. They may predict something else, and give NaN where they cannot.
-    domains : list of ReferenceDomain
-        Black boxes that were made for other features.
-    features : a transformer or a callable, optional
-        Turns rows into numbers, such as an embedding. By default they are encoded by their columns' types.
-    classes : sequence, optional
-        The label in `y` that each of the predictor's columns stands for. By default its own classes, or
-        else the sorted labels.
-    random_state, n_threads, n_jobs
-        As in `combine`.
-
-    Attributes
-    ----------
-    classes_ : array
-        The predictor's classes and any others in `y`, sorted.
-    result_ : CombinationResult
-        The errors before and after, and what each reference adds. They are named (domain, name, column),
-        and the domain of `references` is "own".
-    charts_, domains_
-        As in `PredictorCombiner`.
-    """
-
-    _task, _methods = "classification", CLASS_METHODS
-    class_columns_: ClassColumns
-
-    def __init__(
-        self,
-        predictor: Any,
-        *,
-        references: Any = None,
-        domains: Sequence[ReferenceDomain] = (),
-        features: Any = None,
-        classes: Sequence[Hashable] | None = None,
-        random_state: Seed = 0,
-        n_threads: int | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            predictor,
-            references=references,
-            domains=domains,
-            features=features,
-            random_state=random_state,
-            n_threads=n_threads,
-            n_jobs=n_jobs,
-        )
-        self.classes = classes
-
-    @property
-    def classes_(self) -> Array:
-        return self.class_columns_.classes
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`, rows × classes."""
-        inputs = self._inputs(X)
-        return self.result_.predict(*inputs, n_threads=self.n_threads)
-
-    def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
-        chosen = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[chosen]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the labelled rows."""
-        predicted, given = self.predict(X), _for_score(X, y, sample_weight)
-        labels = read_labels(given["y"])
-        is_labelled = np.array([label is not None for label in labels])
-        hits = (predicted.astype(object) == labels)[is_labelled]
-        weights = _weights(given["sample_weight"], is_labelled)
-        return float(accuracy_score(np.ones_like(hits), hits, sample_weight=weights))
-
-    def _read_labels(self, y: Any) -> Array:
-        return read_labels(y)
-
-    def _fit_scores(self, outputs: Outputs, y: Array, state: dict[str, Any]) -> tuple[Array, Array]:
-        columns, positions = ClassColumns.fit(outputs, y, self.classes, classes_of(state["predictor_"]))
-        state["class_columns_"] = columns
-        return columns(outputs.values), positions
-
-    def _scores(self, outputs: Array) -> Array:
-        return self.class_columns_(outputs)
-
-
-class CombinedRegressor(RegressorMixin, _CombinedModel):
-    """A deployed model's predictions, improved by a few labels, the rows' features and other models.
-
-    Parameters
-    ----------
-    predictor : a fitted model, a torch module, a Hugging Face text-classification pipeline or a callable
-        It gets the rows exactly as they came, and gives a score for each column of `y`, on any scale. Of a
-        binary classifier's two columns, the second is the score. It is never changed. If it is an unfitted
-        scikit-learn model, a copy is trained on the labelled rows.
-    references, domains, features, random_state, n_threads, n_jobs
-        As in `CombinedClassifier`.
-
-    Attributes
-    ----------
-    result_, charts_, domains_
-        As in `CombinedClassifier`.
-    """
-
-    _task, _methods = "regression", SCORING_METHODS
-
-    def predict(self, X: Any) -> Array:
-        """The improved predictions, on the scale of `y`."""
-        inputs = self._inputs(X)
-        return self.result_.predict(*inputs, n_threads=self.n_threads)
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
-        """Rows × (low, high): conformal intervals that hold the label with the chance `coverage`."""
-        inputs = self._inputs(X)
-        return self.result_.predict_interval(*inputs, coverage=coverage, n_threads=self.n_threads)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on the labelled rows, averaged over the targets."""
-        predicted, given = self.predict(X), _for_score(X, y, sample_weight)
-        values = as_rows("y", given["y"], finite=False)
-        scores = []
-        for truth, column in zip(values.T, predicted.reshape(len(values), -1).T, strict=True):
-            is_labelled = ~np.isnan(truth)
-            weights = _weights(given["sample_weight"], is_labelled)
-            scores.append(r2_score(truth[is_labelled], column[is_labelled], sample_weight=weights))
-        return float(np.mean(scores))
-
-    def _read_labels(self, y: Any) -> Array:
-        values = as_rows("y", y, dtype=np.float64, finite=False)
-        if values.shape[1] > 1:
-            return values
-        return column_or_1d(values, warn=True) if np.asarray(y).ndim > 1 else values[:, 0]
-
-    def _fit_scores(self, outputs: Outputs, y: Array, state: dict[str, Any]) -> tuple[Array, Array]:
-        width, n_targets = outputs.values.shape[1], y[0].size
-        if width != n_targets and (width, n_targets) != (2, 1):
-            raise ValueError(
-                f"predictor gives {width} column(s), but y has {n_targets}. Wrap it in a function that gives "
-                "a score for each column of y, and pass it among the references too."
-            )
-        return outputs.values if y.ndim > 1 else outputs.values[:, -1], y
-
-    def _scores(self, outputs: Array) -> Array:
-        return outputs[:, -1] if self.result_.model.returns_vector else outputs
-
-
 def _by_class(box: Any, methods: Sequence[str], outputs: Outputs) -> Outputs:
     is_pairwise = outputs.values.shape[1] > 2 and scores_class_pairs(box, methods)
     return Outputs(votes_by_class(outputs.values)) if is_pairwise else outputs
@@ -342,13 +184,13 @@ def _unlabelled(value: Any) -> Any:
     return value.to_numpy(dtype=object, na_value=None) if array.dtype.kind == "O" else array
 
 
-def _for_score(X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
+def labels_to_score(X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
     if y is None:
         raise ValueError("score needs labels, but y is None.")
     return in_row_order(as_container(X), y=y, sample_weight=sample_weight)
 
 
-def _weights(sample_weight: Any, is_labelled: Array) -> Array | None:
+def labelled_weights(sample_weight: Any, is_labelled: Array) -> Array | None:
     if not is_labelled.any():
         raise ValueError("score needs labels, but y has none.")
     return None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)[is_labelled]

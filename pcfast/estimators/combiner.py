@@ -9,22 +9,24 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.checks import Array, Seed, as_rows, column_labels, labels_of, match_labels, require_finite
-from .._inputs.containers import as_container, as_table
+from .._inputs.checks import Array, as_rows, require_finite
+from .._inputs.containers import as_container
+from .._inputs.forms import as_table
+from .._inputs.matching import column_labels, labels_of, match_labels
+from .._inputs.options import Seed
 from ..combination.api import check_request
 from ..combination.class_names import class_positions
-from ..combination.inputs import check_labels
+from ..combination.label_checks import check_labels
 from ..metrics import kendall_score
-from ..references.black_box import (
+from ..references.black_box import Outputs, call_in_batches
+from ..references.domain import ReferenceDomain
+from ..references.interfaces import (
     SCORING_METHODS,
-    Outputs,
-    call_in_batches,
     check_black_box,
     classes_of,
     scores_class_pairs,
     votes_by_class,
 )
-from ..references.domain import ReferenceDomain
 from .base import BaseCombiner
 from .domains import OWN, Blocks, by_label
 from .rows import columns_of, in_row_order, raw_rows_like_fitted, raw_rows_to_fit

@@ -9,19 +9,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, gen_batches
 
-from .._inputs.checks import (
-    Array,
-    Seed,
-    as_generator,
-    as_pairs,
-    as_vector,
-    check_choice,
-    check_count,
-    check_number,
-    labels_of,
-    match_labels,
-)
+from .._inputs.checks import Array, as_pairs, as_vector
 from .._inputs.fitted import replace_fitted_state, rows_like_fitted, rows_to_fit
+from .._inputs.matching import labels_of, match_labels
+from .._inputs.options import Seed, as_generator, check_choice, check_count, check_number
 from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.bandwidth import resolve_gamma
 from ..kernels.features import NystroemBasis

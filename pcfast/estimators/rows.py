@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from .._inputs.checks import labels_of, match_labels, require_one_row_order
 from .._inputs.containers import as_container, shape_of
 from .._inputs.fitted import column_state
+from .._inputs.matching import labels_of, match_labels, require_one_row_order
 
 
 def raw_rows_to_fit(X: Any) -> tuple[Any, dict[str, Any]]:

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _native
-from .._inputs.checks import Array, as_rows, check_number, require_finite
+from .._inputs.checks import Array, as_rows, require_finite
+from .._inputs.options import check_number
 from .._runtime.threads import resolve_threads
 
 Gamma: TypeAlias = float | str | Sequence[float] | Array

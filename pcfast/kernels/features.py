@@ -9,7 +9,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .. import _native
-from .._inputs.checks import Array, as_rows, check_count, check_number, require_finite
+from .._inputs.checks import Array, as_rows, require_finite
+from .._inputs.options import check_count, check_number
 from .._runtime.threads import blas_threads, resolve_threads
 from .inputs import Kernel
 from .landmarks import MAX_LANDMARKS

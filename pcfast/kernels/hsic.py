@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._inputs.checks import Array, check_flag
+from .._inputs.checks import Array
+from .._inputs.options import check_flag
 from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma
 from .centring import Centring

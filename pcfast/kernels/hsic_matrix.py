@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._inputs.checks import Array, as_rows, check_flag, labels_of, match_labels
+from .._inputs.checks import Array, as_rows
+from .._inputs.matching import labels_of, match_labels
+from .._inputs.options import check_flag
 from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma
 from .centring import Centring

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._inputs.checks import Array, as_floats, as_rows, as_vector, labels_of, match_labels, require_finite
+from .._inputs.checks import Array, as_floats, as_rows, as_vector, require_finite
+from .._inputs.matching import labels_of, match_labels
 from .bandwidth import gammas_for, measure
 
 # Scaled columns are rounded afresh. Up to this gamma |x|², float32 can afford that.

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .. import _native
-from .._inputs.checks import Array, Seed, as_generator, as_rows, check_choice, check_count
+from .._inputs.checks import Array, as_rows
+from .._inputs.options import Seed, as_generator, check_choice, check_count
 from .._runtime.threads import resolve_threads
 
 MAX_LANDMARKS = 10_000

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._inputs.checks import Array, as_rows, labels_of, match_labels, require_finite
+from .._inputs.checks import Array, as_rows, require_finite
+from .._inputs.matching import labels_of, match_labels
 from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma, resolve_gamma
 from .grid_statistics import matmul_on_grid

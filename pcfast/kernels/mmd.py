@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._inputs.checks import Array, Seed, as_rows, check_flag, labels_of, match_labels, positions_of
+from .._inputs.checks import Array, as_rows
+from .._inputs.matching import labels_of, match_labels, positions_of
+from .._inputs.options import Seed, check_flag
 from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma
 from .grid_statistics import mmd_on_grid, own_term_on_grid

@@ -6,8 +6,10 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._inputs.checks import Array, Seed, as_rows, check_choice, check_count, labels_of, match_labels
+from .._inputs.checks import Array, as_rows
 from .._inputs.fitted import replace_fitted_state, rows_like_fitted, rows_to_fit
+from .._inputs.matching import labels_of, match_labels
+from .._inputs.options import Seed, check_choice, check_count
 from .bandwidth import resolve_gamma
 from .features import NystroemBasis
 from .landmarks import MAX_LANDMARKS, select_landmarks

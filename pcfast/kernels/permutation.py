@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.checks import Seed, as_generator, check_count, check_flag
+from .._inputs.options import Seed, as_generator, check_count, check_flag
 from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma
 from .centring import Centring

@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from .._inputs.checks import Array, as_floats, as_rows, column_labels, labels_of, match_labels, require_finite
-from .._inputs.containers import as_table, copy_rows, shape_of, take_rows
+from .._inputs.checks import Array, as_floats, as_rows, require_finite
+from .._inputs.containers import copy_rows, shape_of, take_rows
+from .._inputs.forms import as_table
+from .._inputs.matching import column_labels, labels_of, match_labels
 from . import neural
+from .interfaces import CLASS_METHODS, SCORING_METHODS, fitted_columns, function_of, predicted_classes
 
 BATCH_SIZE = 1024
 _MODEL_BATCH_SIZE = 16 * BATCH_SIZE  # a pipeline's call costs milliseconds, however few the rows
-
-# An XGBoost Booster's `predict` takes no plain rows, but its `inplace_predict` does.
-SCORING_METHODS = ("decision_function", "predict_proba", "inplace_predict", "predict")
-CLASS_METHODS = ("predict_proba", "decision_function", "inplace_predict", "predict")
-MAPPING_METHODS = ("transform",)
 
 
 class BlackBoxError(RuntimeError, ValueError):
@@ -48,15 +46,6 @@ class Outputs(NamedTuple):
     names: tuple[Hashable, ...] | None = None
 
 
-def check_black_box(name: str, box: Any, methods: Sequence[str] = SCORING_METHODS) -> None:
-    """Refuse what cannot be called."""
-    if not callable(box) and not any(hasattr(box, method) for method in methods):
-        raise TypeError(
-            f"{name} must be callable or have one of the methods {', '.join(methods)}, "
-            f"got {type(box).__name__}."
-        )
-
-
 def check_width(title: str, outputs: Array, expected: int) -> None:
     """Refuse a black box whose number of columns changes."""
     if outputs.shape[1] != expected:
@@ -70,7 +59,7 @@ def call(name: str, box: Any, rows: Any, columns: Any, methods: Sequence[str]) -
             return neural.without_tensors(neural.call_module(box, copy_rows(rows)))
         if neural.is_text_pipeline(box):
             return neural.call_text_pipeline(box, rows)
-        function = _function_of(box, methods)
+        function = function_of(box, methods)
         return neural.without_tensors(function(_with_columns(copy_rows(rows), columns, fitted_columns(box))))
     except MemoryError:
         raise
@@ -94,7 +83,7 @@ def call_black_box(
     outputs, n_rows = call(name, box, rows, columns, methods), shape_of(rows)[0]
     names = column_labels(outputs)
     try:
-        if methods is CLASS_METHODS and (classes := _predicted_classes(box)):
+        if methods is CLASS_METHODS and (classes := predicted_classes(box)):
             outputs = np.asarray(outputs, dtype=object).reshape(-1, 1) == np.array(classes, dtype=object)
         elif isinstance(outputs, list) and outputs:
             outputs, names = _from_list(outputs, n_rows)
@@ -126,57 +115,6 @@ def call_in_batches(
         batches.append(call_black_box(title, box, batch, columns, methods, allow_nan=allow_nan))
         check_width(name, batches[-1].values, batches[0].values.shape[1])
     return Outputs(np.vstack([each.values for each in batches]), batches[0].names)
-
-
-def fitted_columns(model: Any) -> Any:
-    """The column names of the table that a model, or a bound method's, was fitted to, or None."""
-    return getattr(getattr(model, "__self__", model), "feature_names_in_", None)
-
-
-def classes_of(box: Any) -> list[Hashable] | None:
-    """The classes of a classifier with one output, or of its bound method."""
-    if neural.is_text_pipeline(box):
-        return list(neural.pipeline_labels(box))
-    classes = getattr(getattr(box, "__self__", box), "classes_", None)
-    return classes.tolist() if isinstance(classes, np.ndarray) and classes.ndim == 1 else None
-
-
-def scores_class_pairs(box: Any, methods: Sequence[str]) -> bool:
-    """Whether `box` gives a column for each pair of classes, as `SVC(decision_function_shape="ovo")` does."""
-    if _method_name(box, methods) != "decision_function" or len(classes_of(box) or ()) < 3:
-        return False
-    model = getattr(box, "__self__", box)
-    while not hasattr(model, "decision_function_shape"):
-        inner = getattr(model, "best_estimator_", getattr(model, "final_estimator_", None))
-        if inner is None and not hasattr(model, "steps"):
-            return False
-        model = model.steps[-1][1] if inner is None else inner
-    return bool(model.decision_function_shape == "ovo")
-
-
-def votes_by_class(margins: Array) -> Array:
-    """Margins for each pair of classes as each class's wins. Its summed margins, kept under ½, break ties."""
-    n_classes = int(np.ceil(np.sqrt(2 * margins.shape[1])))
-    first, second = (np.eye(n_classes)[side] for side in np.triu_indices(n_classes, 1))
-    summed = margins @ (first - second)
-    return (margins >= 0) @ first + (margins < 0) @ second + summed / (3 * (1 + np.abs(summed)))
-
-
-def _function_of(box: Any, methods: Sequence[str]) -> Any:
-    for method in methods:
-        if (function := getattr(box, method, None)) is not None:
-            return function
-    return box
-
-
-def _method_name(box: Any, methods: Sequence[str]) -> str | None:
-    return next((method for method in methods if hasattr(box, method)), getattr(box, "__name__", None))
-
-
-def _predicted_classes(box: Any) -> list[Hashable] | None:
-    """The classes of a classifier that gives labels and no scores."""
-    is_labeller = _method_name(box, CLASS_METHODS) == "predict" and not neural.is_text_pipeline(box)
-    return classes_of(box) if is_labeller else None
 
 
 def _with_columns(rows: Any, columns: Any, names: Any) -> Any:

@@ -12,20 +12,16 @@ import joblib
 import numpy as np
 from sklearn.base import clone
 
-from .._inputs.checks import Array, as_rows, check_choice, check_count, check_flag, labels_of
-from .._inputs.containers import TableForm, take_rows
+from .._inputs.checks import Array, as_rows
+from .._inputs.containers import take_rows
+from .._inputs.forms import TableForm
+from .._inputs.matching import labels_of
+from .._inputs.options import check_choice, check_count, check_flag
 from .._runtime.progress import progress
 from ..alignment.chart import ChartMap
 from ..alignment.settings import shared_columns
-from .black_box import (
-    BATCH_SIZE,
-    MAPPING_METHODS,
-    BlackBoxError,
-    call_black_box,
-    check_black_box,
-    check_width,
-    fitted_columns,
-)
+from .black_box import BATCH_SIZE, BlackBoxError, call_black_box, check_width
+from .interfaces import MAPPING_METHODS, check_black_box, fitted_columns
 
 _BLOCK_ELEMENTS = 1 << 22
 _KEY_ROWS = 64

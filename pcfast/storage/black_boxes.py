@@ -6,10 +6,11 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .._inputs.checks import labels_of
+from .._inputs.matching import labels_of
 from ..estimators.base import BaseCombiner
-from ..references.black_box import MAPPING_METHODS, SCORING_METHODS, Absent, check_black_box
+from ..references.black_box import Absent
 from ..references.domain import ReferenceDomain, by_name
+from ..references.interfaces import MAPPING_METHODS, SCORING_METHODS, check_black_box
 from .schema import MODELS
 
 

@@ -21,9 +21,10 @@ from ..combination.joint_space import JointModel
 from ..combination.out_of_fold import Validation
 from ..combination.result import CombinationModel, CombinationResult
 from ..estimators.classes import ClassColumns
-from ..estimators.combined import CombinedClassifier, CombinedRegressor
+from ..estimators.classifier import CombinedClassifier
 from ..estimators.combiner import PredictorCombiner
 from ..estimators.ranking import RankSVM
+from ..estimators.regressor import CombinedRegressor
 from ..kernels.features import NystroemBasis
 from ..kernels.mmd import ReferenceSample
 from ..kernels.nystroem import Nystroem

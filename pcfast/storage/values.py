@@ -9,9 +9,11 @@ from typing import Any
 import joblib
 import numpy as np
 
-from .._inputs.checks import Array, as_floats, labels_of
-from .._inputs.containers import TableForm, as_table
-from ..references.black_box import MAPPING_METHODS, SCORING_METHODS, Absent
+from .._inputs.checks import Array, as_floats
+from .._inputs.forms import TableForm, as_table
+from .._inputs.matching import labels_of
+from ..references.black_box import Absent
+from ..references.interfaces import MAPPING_METHODS, SCORING_METHODS
 from .schema import KINDS
 
 _KIND_OF_CLASS = {kind.holder: kind for kind in KINDS.values()}
