@@ -12,12 +12,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import ttest_1samp
 
+import pcfast
+
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))  # bench/ is not installed
 
 from bench.evidence import ablation, comparison, hard_cases, peers, significance, smoke  # noqa: E402
 from bench.evidence.data import AMAZON  # noqa: E402
 from bench.evidence.experiments import Experiment, Results, measure  # noqa: E402
+from bench.evidence.references import CANDIDATE_CHARTS, mapped_rows  # noqa: E402
 from bench.evidence.tables import MISSING, TABLES  # noqa: E402
 from bench.evidence.tasks import model_task, table_tasks  # noqa: E402
 
@@ -78,6 +81,24 @@ def test_neural_baselines(study):
     measures = measure(study, Experiment("pubfig", "diffusion", chart="translation", initial="neural"), 0)
     assert measures["before"].min() > 40
     assert np.isfinite(measures["gain"]).all()
+
+
+@pytest.mark.parametrize("domain", ["osr_resnet", "osr"])
+def test_the_default_charts_are_those_that_a_combiner_fits(study, domain):
+    X, sample = (study.dataset(name).X.astype(np.float32) for name in ("pubfig_resnet", domain))
+    model = pcfast.PredictorCombiner([pcfast.ReferenceDomain(sample, np.asarray)], method="diffusion")
+    charts = model.fit(X, X[:, 1], scores=X[:, 0]).charts_[0]
+    names = {theirs: ours for ours, theirs in CANDIDATE_CHARTS.items()}
+    assert len(charts) == (3 if domain == "osr_resnet" else 1)
+    for name, chart in charts.items():
+        assert_array_equal(mapped_rows(X, sample, names[name]), chart.transform(X))
+
+
+def test_resnet_rows(study):
+    assert "pubfig" not in study.unrelated("pubfig_resnet")
+    for method, source in (("param", "resnet"), ("auto", "resnet"), ("joint", "imagenet")):
+        measures = measure(study, Experiment("pubfig_resnet", method, source), 0, n_targets=1)
+        assert measures["before"] + measures["gain"] > 40
 
 
 def test_test_rows_are_apart_and_their_labels_hidden(study):

@@ -39,7 +39,7 @@ def main() -> None:
         study, seeds = smoke.synthetic_study(options.cache / "smoke"), range(2)
     else:
         study, seeds = Study(options.data, options.cache), range(10)
-    missing = [f"{name}.npz" for name in (*TITLES, CALTECH) if not study.has(name)]
+    missing = [str(study.path(n).relative_to(study.data)) for n in (*TITLES, CALTECH) if not study.has(n)]
     missing += [] if (study.data / "tables" / "index.csv").exists() else ["tables/index.csv"]
     if missing:
         parser.error(f"{options.data} lacks {', '.join(missing)}")

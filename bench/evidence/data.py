@@ -1,8 +1,8 @@
 """The data sets, their splits, and the predictors that the experiments start from.
 
 A data folder holds one `<name>.npz` a set, with features `X` and either targets `Y` (rows × targets, named
-by `target_names`) or classes `y`. `tasks.py` describes its `tables/` and `models/`. docs/results.md lists the
-sets and their sources.
+by `target_names`) or classes `y`. The sets of ResNet features are in `models/`, and also hold ImageNet
+`logits`. `tasks.py` describes the rest of `models/`, and `tables/`. docs/results.md lists the sets' sources.
 """
 
 from __future__ import annotations
@@ -27,7 +27,15 @@ T = TypeVar("T")
 AMAZON, CALTECH = "office_amazon_surf", "office_caltech_surf"
 REFERENCE_SETS = ("pubfig", "osr", "isolet", "coil20", "usps", "scene", "yeast", CALTECH, "atp1d", "oes10")
 REGRESSION_SETS = ("atp1d", "oes10")
-_SAME_PEOPLE = {"pubfig900": "pubfig"}
+RESNET_SETS = ("pubfig_resnet", "osr_resnet")
+# For each target, the set of ResNet features that shows other images.
+OTHER_RESNET = {
+    "pubfig": "osr_resnet",
+    "pubfig_resnet": "osr_resnet",
+    "osr": "pubfig_resnet",
+    "osr_resnet": "pubfig_resnet",
+}
+_SAME_SUBJECTS = {"pubfig900": "pubfig", "pubfig_resnet": "pubfig", "osr_resnet": "osr"}
 
 
 @dataclass(frozen=True)
@@ -99,12 +107,15 @@ class Study:
     def is_cached(self, key: str) -> bool:
         return (self.cache / f"{key}.joblib").exists()
 
+    def path(self, name: str) -> Path:
+        return (self.data / "models" if name in RESNET_SETS else self.data) / f"{name}.npz"
+
     def has(self, name: str) -> bool:
-        return (self.data / f"{name}.npz").exists()
+        return self.path(name).exists()
 
     def unrelated(self, name: str) -> list[str]:
         """The sets in the folder that serve as unrelated references for `name`."""
-        excluded = (name, _SAME_PEOPLE.get(name))
+        excluded = (name, _SAME_SUBJECTS.get(name))
         return [other for other in REFERENCE_SETS if other not in excluded and self.has(other)]
 
     def split(self, name: str, seed: int, n_labels: int = 100) -> Split:
@@ -138,8 +149,13 @@ class Study:
             "predictors/caltech-classes", lambda: model.fit(data.X, data.classes)
         ).predict_proba
 
+    def imagenet_logits(self, name: str) -> Array:
+        """ResNet's own outputs on the images of PubFig or OSR."""
+        with np.load(self.path(name if name in RESNET_SETS else f"{name}_resnet")) as file:
+            return file["logits"].astype(np.float64)
+
     def _load(self, name: str) -> Dataset:
-        with np.load(self.data / f"{name}.npz") as file:
+        with np.load(self.path(name)) as file:
             fields = dict(file)
         X, classes = fields["X"].astype(np.float64), fields.get("y")
         if name in (AMAZON, CALTECH):  # word counts
@@ -163,7 +179,7 @@ def _targets(name: str, fields: dict[str, Array]) -> tuple[Array, Any]:
 
 
 def initial_predictor(name: str) -> Any:
-    """Ridge regression for continuous targets, an RBF RankSVM for OSR, else a linear one."""
+    """Ridge regression for continuous targets, an RBF RankSVM for OSR's GIST features, else a linear one."""
     if name in REGRESSION_SETS:
         return RidgeCV(alphas=np.logspace(-1, 4, 11))
     return pcfast.RankSVM(kernel="rbf" if name == "osr" else "linear")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection
 from dataclasses import astuple, dataclass
 from functools import partial
@@ -19,13 +20,12 @@ from pcfast.combination.joint import fit_joint
 from pcfast.combination.relevance import fit_relevance
 
 from . import baselines
-from .data import CALTECH, REGRESSION_SETS, Split, Study, initial_predictor
-from .references import domain_outputs, references_for
+from .data import REGRESSION_SETS, Split, Study, initial_predictor
+from .references import CANDIDATE_CHARTS, domain_outputs, references_for, single_domain
 
 T = TypeVar("T")
 Measures = dict[str, Array]
 GROUPS = ("paper", "neural", "peers", "auto", "ablation")
-CANDIDATE_CHARTS = {"identity": "identity", "moments": "moments", "learnt": "default"}
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,8 @@ def _run(
         return initial_predictor(data.name).fit(data.X[rows], data.Y[rows, target]).predict(data.X), {}
     if method == "param":
         weights = pcfast.RankSVM().fit(data.X[split.train], data.Y[split.train, target]).coef_
-        return baselines.parametric(data.X, weights, _linear_weights(study, CALTECH), y), {}
+        theirs = _linear_weights(study, single_domain(data.name, experiment.source))
+        return baselines.parametric(data.X, weights, theirs, y), {}
     references = references_for(study, data.name, experiment.source, experiment.chart, scores, target)
     if method == "mtl":
         return baselines.multi_task(initial, references, y), {}
@@ -126,13 +127,14 @@ def _run_auto(
     study: Study, experiment: Experiment, split: Split, scores: Array, target: int, y: Array
 ) -> tuple[Array, dict[str, float]]:
     data, options = study.dataset(experiment.dataset), {}
-    if (
-        experiment.source == "caltech"
-    ):  # one feature space: the candidate charts that PredictorCombiner offers
-        outputs = [domain_outputs(study, data.name, CALTECH, chart) for chart in CANDIDATE_CHARTS.values()]
+    domain = single_domain(data.name, experiment.source)
+    if domain and study.dataset(domain).X.shape[1] == data.X.shape[1]:  # as PredictorCombiner does
+        outputs = [domain_outputs(study, data.name, domain, chart) for chart in CANDIDATE_CHARTS]
         references, columns = np.hstack(outputs), range(outputs[0].shape[1])
         options["reference_names"] = [column for _ in CANDIDATE_CHARTS for column in columns]
-        options["reference_groups"] = [(CALTECH, chart) for chart in CANDIDATE_CHARTS for _ in columns]
+        options["reference_groups"] = [
+            (domain, chart) for chart in CANDIDATE_CHARTS.values() for _ in columns
+        ]
     else:
         references = references_for(study, data.name, experiment.source, experiment.chart, scores, target)
     if data.name in REGRESSION_SETS:
@@ -179,6 +181,12 @@ class Results:
         if not self._known[experiment]:
             return np.full((len(self.seeds), self.study.dataset(experiment.dataset).Y.shape[1]), np.nan)
         return np.array([measures[name] for measures in self._known[experiment]])
+
+    def on_first(self, n_splits: int) -> Results:
+        """The same results, on fewer splits."""
+        fewer = copy.copy(self)
+        fewer.seeds, fewer._known = self.seeds[:n_splits], {}
+        return fewer
 
     def _measures(self, experiment: Experiment) -> list[Measures]:
         jobs = {experiment.key(seed): partial(measure, self.study, experiment, seed) for seed in self.seeds}

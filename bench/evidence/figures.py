@@ -10,7 +10,7 @@ from pcfast.combination.relevance import fit_relevance
 
 from .experiments import Results
 from .references import domain_outputs, unrelated_references
-from .tables import TITLES, methods
+from .tables import DETAILED_SETS, TITLES, methods
 
 CHART_SETTINGS = {"start": "random", "objective": "exact", "early_stopping": False, "max_iter": 300}
 COLOURS = {"Id": "#999999", "IT": "#e69f00", "MMD": "#56b4e9", "joint": "#0072b2", "auto": "#009e73"}
@@ -61,7 +61,7 @@ def relevances(results: Results) -> Figure:
 def gains(results: Results) -> Figure:
     """Figure 3: the gain on each attribute, with twice its standard deviation over splits."""
     figure = Figure(figsize=(10, 7), layout="constrained")
-    for ax, name in zip(figure.subplots(len(TITLES)), TITLES, strict=True):
+    for ax, name in zip(figure.subplots(len(DETAILED_SETS)), DETAILED_SETS, strict=True):
         shown = {label: experiment for label, experiment in methods(name).items() if label in COLOURS}
         names, width = results.study.dataset(name).target_names, 0.8 / len(shown)
         for k, (label, experiment) in enumerate(shown.items()):

@@ -7,9 +7,11 @@ import numpy as np
 import pcfast
 from pcfast._inputs.checks import Array
 
-from .data import AMAZON, CALTECH, Study
+from .data import AMAZON, CALTECH, OTHER_RESNET, Study
 
 N_CONTROL_COLUMNS = 115
+# The charts that a ReferenceDomain offers by default: their names here, and their names there.
+CANDIDATE_CHARTS = {"clipped": "identity", "moments": "moments", "default": "learnt"}
 
 
 def mapped_rows(X: Array, X_reference: Array, chart: str) -> Array:
@@ -25,8 +27,15 @@ def mapped_rows(X: Array, X_reference: Array, chart: str) -> Array:
         return pcfast.ChartMap.paper(X_reference).fit_transform(X)
     if chart == "literal-mmd":
         return pcfast.ChartMap.paper(X_reference, hsic_weight=0).fit_transform(X)
-    options = {"default": {}, "mmd": {"hsic_weight": 0}, "moments": {"start": "moments", "max_iter": 0}}
-    return pcfast.ChartMap(X_reference, **options[chart]).fit_transform(X)
+    offered = pcfast.ReferenceDomain(X_reference, np.asarray).candidate_charts(X, X.shape[1], 0, None)
+    if chart == "mmd":
+        return offered["learnt"].set_params(hsic_weight=0).fit_transform(X)
+    return offered[CANDIDATE_CHARTS[chart]].fit_transform(X)
+
+
+def single_domain(name: str, source: str) -> str | None:
+    """The set behind `source`, where that is one set."""
+    return {"caltech": CALTECH, "resnet": OTHER_RESNET.get(name)}.get(source)
 
 
 def domain_outputs(study: Study, name: str, domain: str, chart: str) -> Array:
@@ -49,10 +58,12 @@ def references_for(
     study: Study, name: str, source: str, chart: str, scores: Array, target: int
 ) -> Array | None:
     """The references for one column of `scores`."""
+    if domain := single_domain(name, source):
+        return domain_outputs(study, name, domain, chart)
     X, rng = study.dataset(name).X, np.random.default_rng(target)
     sources = {
         "unrelated": lambda: unrelated_references(study, name, chart),
-        "caltech": lambda: domain_outputs(study, name, CALTECH, chart),
+        "imagenet": lambda: study.imagenet_logits(name),
         "siblings": lambda: np.delete(scores, target, axis=1),
         "projections": lambda: X @ rng.normal(size=(X.shape[1], N_CONTROL_COLUMNS)),
         "noise": lambda: rng.normal(size=(len(X), N_CONTROL_COLUMNS)),

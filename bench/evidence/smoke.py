@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .data import AMAZON, CALTECH, Study
+from .data import AMAZON, CALTECH, RESNET_SETS, Study
 
 N_TRAIN = 30
 LABEL_COUNTS = (20,)
@@ -20,16 +20,21 @@ def synthetic_study(folder: Path) -> Study:
 
 
 def write_synthetic_sets(folder: Path, n_rows: int = 150) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "models").mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(0)
-    for name, n_features in {"pubfig": 6, "osr": 5, "atp1d": 4, AMAZON: 8, CALTECH: 8}.items():
+    widths = {"pubfig": 6, "osr": 5, "atp1d": 4, AMAZON: 8, CALTECH: 8} | dict.fromkeys(RESNET_SETS, 7)
+    for name, n_features in widths.items():
         classes = np.arange(n_rows) % 3
         X = rng.normal(size=(3, n_features))[classes] + rng.normal(size=(n_rows, n_features))
         if name in (AMAZON, CALTECH):
             np.savez(folder / name, X=np.exp(X), y=classes)
         else:
             Y = np.column_stack([classes + X[:, 1] * (name == "atp1d"), classes + X[:, 0]])
-            np.savez(folder / name, X=X, Y=Y, target_names=["first", "second"])
+            fields = {"X": X, "Y": Y, "target_names": ["first", "second"]}
+            if name in RESNET_SETS:
+                np.savez(folder / "models" / name, logits=X @ rng.normal(size=(n_features, 4)), **fields)
+            else:
+                np.savez(folder / name, **fields)
 
 
 def write_synthetic_tasks(folder: Path, n_rows: int = 680) -> None:

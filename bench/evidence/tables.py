@@ -11,14 +11,22 @@ import numpy as np
 from pcfast._inputs.checks import Array
 
 from . import published
-from .data import AMAZON, REGRESSION_SETS
+from .data import AMAZON, REGRESSION_SETS, RESNET_SETS
 from .default_tables import ablation, families, hard_cases, peers
 from .experiments import Experiment, Results
 from .markup import MISSING, markdown, signed
 from .significance import harmed, standard_error, verdicts
 
-TITLES = {"pubfig": "PubFig", "osr": "OSR", AMAZON: "Amazon"}
+TITLES = {
+    "pubfig": "PubFig",
+    "osr": "OSR",
+    "pubfig_resnet": "PubFig (ResNet)",
+    "osr_resnet": "OSR (ResNet)",
+    AMAZON: "Amazon",
+}
 PAPER_SETS = ("pubfig", "osr")
+DETAILED_SETS = (*PAPER_SETS, AMAZON)  # shown attribute by attribute, and beside the default
+FEW_SPLITS = 3  # for the default on 2,048 features or 1,000 references
 
 
 def mean_cell(values: Array) -> str:
@@ -39,10 +47,11 @@ def harm_cell(*gains: Array) -> str:
 
 
 def methods(name: str) -> dict[str, Experiment]:
-    """The paper's comparison. Param and Id need one feature space, which only Amazon and Caltech share."""
-    joint = Experiment(name, "joint", "caltech" if name == AMAZON else "unrelated")
+    """The paper's comparison. Param and Id need the references to share the target's feature space."""
+    source = "caltech" if name == AMAZON else "resnet" if name in RESNET_SETS else "unrelated"
+    joint = Experiment(name, "joint", source)
     shared = {"Param": replace(joint, method="param"), "Id": replace(joint, chart="identity")}
-    return (shared if name == AMAZON else {}) | {
+    rows = ({} if source == "unrelated" else shared) | {
         "MTL": replace(joint, method="mtl"),
         "IT": replace(joint, chart="translation"),
         "MMD": replace(joint, chart="mmd"),
@@ -52,8 +61,8 @@ def methods(name: str) -> dict[str, Experiment]:
         "joint, caution=0": replace(joint, method="joint-plain"),
         "joint, no entropy": replace(joint, method="joint-2020"),
         "diffusion": replace(joint, method="diffusion"),
-        "auto": replace(joint, method="auto"),
     }
+    return rows | ({"auto": replace(joint, method="auto")} if name in DETAILED_SETS else {})
 
 
 def attributes(name: str, results: Results) -> str:
@@ -108,6 +117,31 @@ def controls(results: Results) -> str:
         for label, arm in arms.items()
     ]
     return markdown(["", *(f"{TITLES[name]}, {n} labels" for name, n in cases)], rows)
+
+
+def resnet(results: Results) -> str:
+    names = (*RESNET_SETS, *PAPER_SETS)
+    sources = {
+        "none": "no references",
+        "resnet": "the other set's ResNet rankers",
+        "unrelated": "unrelated references",
+        "imagenet": "ImageNet logits",
+        "projections": "random projections of X",
+    }
+    rows = [
+        ["initial τ", *(f"{results(Experiment(n, 'joint', 'resnet'), 'before').mean():.1f}" for n in names)],
+        ["published initial τ", *(f"{np.mean(published.INITIAL[name]):.1f}" for name in names)],
+        ["published joint", *(signed(np.mean(published.GAINS[name, "joint"])) for name in names)],
+    ]
+    for source in ("resnet", "unrelated", "imagenet", "projections"):
+        gains = [results(Experiment(name, "joint", source)) for name in names]
+        rows.append([f"joint, {sources[source]}", *(f"{mean_cell(g)}; {count_cell(g)}" for g in gains)])
+    few = results.on_first(FEW_SPLITS)
+    for source in ("none", "resnet", "imagenet"):
+        rows.append(
+            [f"auto, {sources[source]}", *(mean_cell(few(Experiment(n, "auto", source))) for n in names)]
+        )
+    return markdown(["", *(TITLES[name] for name in names)], rows)
 
 
 def label_counts(results: Results) -> tuple[int, ...]:
@@ -222,7 +256,7 @@ def neural(results: Results) -> str:
 TABLES: dict[str, Callable[[Results], str]] = {
     **{table.__name__: table for table in (peers, families, ablation, hard_cases)},
     **{table.__name__: table for table in (goals, safety, controls, estimates, other_sets, optimism, neural)},
-    **{
-        f"{table.__name__}_{name}": partial(table, name) for table in (summary, attributes) for name in TITLES
-    },
+    **{f"summary_{name}": partial(summary, name) for name in TITLES},
+    **{f"attributes_{name}": partial(attributes, name) for name in DETAILED_SETS},
+    "resnet": resnet,
 }
