@@ -20,7 +20,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 import pcfast
-from pcfast.alignment.retry import hsic_on_more_rows
+from pcfast.alignment.quality import hsic_on_more_rows
 
 UNSEEN_ROWS = 500
 MOST_MMD2, LEAST_HSIC = 0.01, 0.9

@@ -16,7 +16,7 @@ from ._inputs.matching import labels_of, match_labels
 from ._inputs.options import Seed, as_generator, check_count
 from ._runtime.extras import needs_extra
 from .alignment.chart import ChartMap
-from .alignment.columns import column_factors
+from .alignment.maps.columns import column_factors
 from .combination.result import CombinationResult
 from .estimators.base import BaseCombiner
 from .estimators.domains import OWN

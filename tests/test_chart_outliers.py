@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
 from pcfast import ChartMap, ChartObjective, hsic, mmd2, resolve_gamma
-from pcfast.alignment.outliers import outliers_among
+from pcfast.alignment.samples.outliers import outliers_among
 
 WINE = load_wine().data
 NORMAL = np.random.default_rng(0).standard_normal((600, 5))

@@ -8,11 +8,11 @@ from sklearn.datasets import load_breast_cancer
 
 import pcfast
 from pcfast import ChartMap, hsic, mmd2
-from pcfast.alignment.descent import descend, judge
-from pcfast.alignment.frame import frames
-from pcfast.alignment.radial_problem import RadialProblem
-from pcfast.alignment.retry import hsic_on_more_rows
-from pcfast.alignment.sampled import JudgedRows
+from pcfast.alignment.descent import descend
+from pcfast.alignment.inputs import Sides, check_inputs
+from pcfast.alignment.problems.radial import RadialProblem
+from pcfast.alignment.quality import hsic_on_more_rows, judge
+from pcfast.alignment.samples.scaled import ChartData
 
 
 def decaying(n, d, power, seed=0):
@@ -38,9 +38,9 @@ def figures(chart, X):
 
 
 def radial_problem(X, reference):
-    rng = np.random.default_rng(0)
-    target, theirs = frames((X, reference), ("mean", "mean"), rng, 1)
-    return RadialProblem(target, theirs, 0.1, rng, 1), target, theirs
+    options = ChartMap(None, start="axes", n_threads=1).get_params()
+    rows, pairs, settings, _ = check_inputs(X, reference, None, options)
+    return RadialProblem(ChartData.of(rows, rows.take(*pairs.T), settings))
 
 
 def test_the_radial_chart_keeps_more_of_a_diffuse_sample(radial):
@@ -105,11 +105,11 @@ ODD_SAMPLES = {
 def test_odd_samples_give_finite_radial_charts(ours, theirs):
     X, reference = ODD_SAMPLES[ours], ODD_SAMPLES[theirs]
     with np.errstate(over="raise", invalid="raise", divide="raise"):
-        problem, *both = radial_problem(X[10:], reference)
-        rows = JudgedRows(X[:10], reference)
-        outcome = descend(problem, rows, max_iter=5, hsic_weight=0.1, early_stopping=False)
-        Z = outcome.chart(X, 1)
-    assert outcome.quality.mmd2 == pytest.approx(judge(outcome.chart, *both, rows, 1).mmd2, abs=1e-4)
+        problem = radial_problem(X[10:], reference)
+        rows = Sides(X[:10], reference)
+        fit = descend(problem, rows, max_iter=5, early_stopping=False)
+        Z = fit.chart(X, 1)
+    assert fit.quality.mmd2 == pytest.approx(judge(fit.chart, problem.data, rows).mmd2, abs=1e-4)
     assert abs(Z - reference.mean(axis=0)).max() <= 100 * np.ptp(reference) + 1e-6
 
 
@@ -132,14 +132,14 @@ def test_columns_of_a_badly_scaled_reference_keep_their_order_of_size():
 @pytest.mark.parametrize(("d", "d_reference"), [(300, 60), (5, 40), (50, 1)])
 def test_gradient_and_figures_match_the_finished_chart(d, d_reference):
     X, reference = heavy_tailed(200, d), decaying(90, d_reference, 0.5)
-    problem, *both = radial_problem(X[:120], reference)
+    problem = radial_problem(X[:120], reference)
     x = 0.02 * np.random.default_rng(2).standard_normal(len(problem.first_guess()))
     gradient = problem(x)[1]
     for step in (gradient, gradient * (np.arange(len(x)) % 2)):
         step = step * 2e-3 / np.linalg.norm(step)
         assert (problem(x + step)[0] - problem(x - step)[0]) / 2 == pytest.approx(gradient @ step, rel=0.01)
-    rows = JudgedRows(X[120:], reference)
-    assert problem.judge_on(rows)(x) == pytest.approx(judge(problem.chart(x), *both, rows, 1), abs=1e-4)
+    rows = Sides(X[120:], reference)
+    assert problem.judge_on(rows)(x) == pytest.approx(judge(problem.chart(x), problem.data, rows), abs=1e-4)
 
 
 @pytest.mark.parametrize(

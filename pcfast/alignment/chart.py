@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.checks import Array, as_rows
-from .._inputs.fitted import replace_fitted_state, rows_like_fitted, rows_to_fit
+from .._inputs.checks import Array
+from .._inputs.fitted import replace_fitted_state, rows_like_fitted
 from .._inputs.matching import labels_of
-from .._inputs.options import Seed, as_generator, check_choice, check_count, check_flag
+from .._inputs.options import Seed, check_count, check_flag
 from .._runtime.threads import blas_threads, resolve_threads
-from .columns import ColumnMatch, column_factors
-from .descent import GOOD_COST, Outcome, cost, descend, judge
-from .frame import Frame, frames
-from .mapping import Chart
-from .outliers import outliers_among
-from .problem import ChartProblem
-from .radial import RadialChart
-from .retry import retry_if_poor
-from .sampled import JUDGED_REFERENCE_ROWS, JUDGED_ROWS, JudgedRows
-from .settings import HSIC_WEIGHT, PAPER, check_correspondences, check_settings
-from .starts import STARTS, columns_for, start_chart
-
-_FEWEST_HELD_OUT, _START_ROWS = 5, 256
+from .fit import fit_chart, fit_matched_chart
+from .inputs import PAPER, STARTS, check_inputs
+from .maps.affine import Chart
+from .maps.columns import ColumnMatch
+from .maps.radial import RadialChart
+from .samples.selection import select_rows
 
 
 class ChartMap(TransformerMixin, BaseEstimator):
@@ -127,81 +119,23 @@ class ChartMap(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, *, correspondences: Any = None) -> Self:
         """Learn the chart. `y` is ignored. `correspondences` are pairs of row positions (X, X_reference)."""
-        rows, state = rows_to_fit(X)
-        reference_rows = as_rows("X_reference", self.X_reference)
-        widths = rows.shape[1], reference_rows.shape[1]
-        settings = check_settings(self.get_params(deep=False), widths)
-        start = check_choice("start", self.start, ("auto", *STARTS))
-        columns = columns_for(start, X, self.X_reference, widths)
-        pairs = check_correspondences(correspondences, len(rows), len(reference_rows))
+        options, starts = self.get_params(deep=False), ("auto", *STARTS)
+        rows, pairs, settings, column_state = check_inputs(
+            X, self.X_reference, correspondences, options, starts
+        )
         max_iter = check_count("max_iter", self.max_iter, minimum=0)
         max_rows = None if self.max_rows is None else check_count("max_rows", self.max_rows, minimum=2)
         early_stopping = check_flag("early_stopping", self.early_stopping)
         is_matched = check_flag("match_columns", self.match_columns)
-        is_plain_identity = start == "identity" and not max_iter
-        rng, n_threads = as_generator(self.random_state), resolve_threads(self.n_threads)
+        is_plain_identity = settings.start == "identity" and not max_iter
 
-        fitted, held_out = _split(len(rows), pairs[:, 0], early_stopping, rng)
-        has_held_out = len(fitted) < len(rows)
-        pairs = pairs[~np.isin(pairs[:, 0], held_out)] if has_held_out else pairs
-        order = rng.permutation(len(reference_rows))
-        ours = _Positions(fitted[:max_rows], held_out)
-        theirs = _Positions(order[:max_rows], order[-JUDGED_REFERENCE_ROWS:])
-        if max_rows is not None or early_stopping:
-            ours, usable = _without_outliers(rows, ours, pairs[:, 0])
-            theirs, usable_there = _without_outliers(reference_rows, theirs, pairs[:, 1])
-            pairs = pairs[usable & usable_there]
-        judged = JudgedRows(rows[ours.judged], reference_rows[theirs.judged])
-        samples = _take(rows, ours.fitted), _take(reference_rows, theirs.fitted)
-        partners = rows[pairs[:, 0]], reference_rows[pairs[:, 1]]
-        if is_matched and not is_plain_identity:
-            factors = column_factors(samples[0]), column_factors(samples[1])
-            samples, partners = _scaled(samples, factors), _scaled(partners, factors)
-            judged = JudgedRows(*_scaled((judged.target, judged.reference), factors))
-            if not isinstance(settings.landmarks, str):
-                settings = replace(settings, landmarks=_scaled(settings.landmarks, factors))
-        structure_weight = settings.hsic_weight
-        if settings.hsic != "normalized" and structure_weight:
-            structure_weight = HSIC_WEIGHT
-        energy = settings.objective, settings.hsic, settings.hsic_weight
-        may_retry = start == "auto" and energy == ("sampled", "normalized", HSIC_WEIGHT)
-        may_retry &= has_held_out and not len(pairs)
-
+        selected = select_rows(rows, pairs, max_rows, early_stopping, settings.rng)
+        fit = fit_matched_chart if is_matched and not is_plain_identity else fit_chart
         with blas_threads(1):
-            target, reference = frames(samples, (self.gamma, self.reference_gamma), rng, n_threads)
-            if start == "auto":
-                start = _choose_start(target, reference, columns, judged, n_threads)
-            chart = start_chart(start, target, reference, columns)
-            if max_iter or start == "random":
-                problem = ChartProblem(target, reference, chart, partners, settings, rng, n_threads)
-                outcome = descend(
-                    problem,
-                    judged,
-                    max_iter=max_iter,
-                    hsic_weight=structure_weight,
-                    early_stopping=early_stopping,
-                )
-                if may_retry and start == "axes":  # matched moments keep the columns' meaning
-                    outcome = retry_if_poor(outcome, (target, reference), judged, max_iter, rng, n_threads)
-            else:
-                quality = judge(chart, target, reference, judged, n_threads)
-                outcome = Outcome(chart, quality, [(np.nan, *quality)])
-            state |= fitted_state(outcome, start, target, reference)
-            if is_matched and is_plain_identity:
-                state["column_match_"] = ColumnMatch.bounds(reference_rows, outcome.chart.offset.dtype)
-            elif is_matched:
-                read = np.vstack([judged.target, samples[0]]) if has_held_out else samples[0]
-                mapped = outcome.chart(read, n_threads)
-                match = ColumnMatch.fit(factors[0], mapped, _take(reference_rows, order[:max_rows]))
-                quality = judge(
-                    lambda *given: match(outcome.chart(*given)) * factors[1],
-                    target,
-                    reference,
-                    judged,
-                    n_threads,
-                )
-                state |= {"column_match_": match, "mmd2_": quality.mmd2, "hsic_": quality.hsic}
-        replace_fitted_state(self, state)
+            state = fit(selected, settings, max_iter=max_iter, early_stopping=early_stopping)
+        if is_matched and is_plain_identity:
+            state["column_match_"] = ColumnMatch.bounds(rows.reference, state["chart_"].offset.dtype)
+        replace_fitted_state(self, column_state | state)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -232,74 +166,3 @@ class ChartMap(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
-
-
-def fitted_state(outcome: Outcome, start: str, target: Frame, reference: Frame) -> dict[str, Any]:
-    """A ChartMap's fitted attributes, but for those that describe X's columns."""
-    chart = outcome.chart
-    if isinstance(chart, RadialChart):
-        start = "radial"
-    elif start == "identity" and chart.correction is None:  # leave out the centring, and so its rounding
-        chart = replace(chart, center=np.zeros_like(chart.center), offset=np.zeros_like(chart.offset))
-    energy, mmd2, hsic = np.array(outcome.history).T.copy()
-    return {
-        "chart_": chart,
-        "column_match_": None,
-        "start_": start,
-        "mmd2_": outcome.quality.mmd2,
-        "hsic_": outcome.quality.hsic,
-        "history_": {"iteration": np.arange(len(energy)), "energy": energy, "mmd2": mmd2, "hsic": hsic},
-        "n_iter_": len(energy) - 1,
-        "gamma_": target.gamma,
-        "reference_gamma_": reference.gamma,
-    }
-
-
-def _scaled(sides: tuple[Array, Array], factors: tuple[Array, Array]) -> tuple[Array, Array]:
-    return sides[0] * factors[0], sides[1] * factors[1]
-
-
-class _Positions(NamedTuple):
-    """The rows of one side that a fit reads, shuffled."""
-
-    fitted: Array
-    judged: Array
-
-
-def _without_outliers(rows: Array, positions: _Positions, paired: Array) -> tuple[_Positions, Array]:
-    """`positions` less the gross outliers, and which of the `paired` rows are none."""
-    read = np.concatenate([*positions, paired])
-    outliers = outliers_among(rows, read[np.sort(np.unique(read, return_index=True)[1])])
-    fitted, judged = (part[~np.isin(part, outliers)] for part in positions)
-    kept = _Positions(fitted, judged) if len(fitted) and len(judged) else positions
-    return kept, ~np.isin(paired, outliers)
-
-
-def _split(n_rows: int, paired: Array, hold_out: bool, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Shuffled positions of the rows to fit and of those to judge by. Paired rows are held out last."""
-    order = rng.permutation(n_rows)
-    if len(paired):
-        order = order[np.argsort(np.isin(order, paired), kind="stable")]
-    n_held_out = min(JUDGED_ROWS, n_rows // 6)
-    if hold_out and n_held_out >= _FEWEST_HELD_OUT:
-        return order[n_held_out:], order[:n_held_out]
-    return order, order[:JUDGED_ROWS]
-
-
-def _take(rows: Array, positions: Array) -> Array:
-    return rows if len(positions) == len(rows) else rows[np.sort(positions)]
-
-
-def _choose_start(
-    target: Frame, reference: Frame, columns: Array | None, judged: JudgedRows, n_threads: int
-) -> str:
-    few = JudgedRows(judged.target[:_START_ROWS], judged.reference[: 2 * _START_ROWS])
-
-    def cost_of(name: str) -> float:
-        chart = start_chart(name, target, reference, columns)
-        return cost(judge(chart, target, reference, few, n_threads), HSIC_WEIGHT)
-
-    if columns is None:
-        return "axes"
-    moments = cost_of("moments")
-    return "moments" if moments <= GOOD_COST or moments <= cost_of("axes") else "axes"

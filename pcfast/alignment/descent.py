@@ -2,45 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import scipy.optimize
 
 from .._inputs.checks import Array
 from .._runtime.progress import progress
-from ..kernels.hsic import hsic
-from ..kernels.mmd import mmd2
-from .frame import Frame
-from .mapping import Chart
-from .radial import RadialChart
-from .sampled import JudgedRows, Quality, shortfall
+from .inputs import HSIC_WEIGHT, Sides
+from .maps.affine import Chart
+from .maps.radial import RadialChart
+from .problems.base import ChartProblem
+from .quality import GOOD_COST, Quality, cost
 
 # SciPy's first trial step is at most the gradient itself, and about 1 long. These units suit that.
 _ENERGY_UNIT, _STEP_UNIT = 0.01, 0.3
-# MMD² of 0.01 and normalised HSIC of 0.9 each cost this much alone.
-GOOD_COST = 0.01
-# What sampling adds to the biased MMD² of 500 rows. It keeps luck on a few held-out rows from counting.
-SAMPLING_MMD2 = 0.002
 # Stop when so many steps lowered the held-out cost by less than this much. A poor chart gets longer.
 _PATIENCE, _PATIENCE_WHEN_POOR, _LEAST_PROGRESS = 5, 20, 1e-4
 # The held-out cost is noisy, so a later iterate is preferred unless it is worse by this factor.
 _TOLERATED_RISE = 1.1
 
 
-class Problem(Protocol):
-    """An energy of flat parameters, and the chart that they stand for."""
-
-    is_preconditioned: bool
-
-    def __call__(self, x: Array) -> tuple[float, Array]: ...
-    def first_guess(self) -> Array: ...
-    def correspondence_energy(self, x: Array) -> float: ...
-    def judge_on(self, rows: JudgedRows) -> Callable[[Array], Quality]: ...
-    def chart(self, x: Array) -> Chart | RadialChart: ...
-
-
-class Outcome(NamedTuple):
+class ChartFit(NamedTuple):
     """A chart, and how it was reached: one (energy, MMD², HSIC) an iteration, from the start on."""
 
     chart: Chart | RadialChart
@@ -48,36 +30,13 @@ class Outcome(NamedTuple):
     history: list[tuple[float, float, float]]
 
 
-def judge(
-    chart: Callable[[Array, int], Array], target: Frame, reference: Frame, rows: JudgedRows, n_threads: int
-) -> Quality:
-    """The exact statistics of a finished chart."""
-    mapped = chart(rows.target, n_threads)
-    unbiased = min(len(mapped), len(rows.reference)) > 1
-    return Quality(
-        mmd2(mapped, rows.reference, gamma=reference.gamma, unbiased=unbiased, n_threads=n_threads),
-        hsic(
-            rows.target,
-            mapped,
-            gamma_x=target.gamma,
-            gamma_y=reference.gamma,
-            normalize=True,
-            n_threads=n_threads,
-        ),
-    )
-
-
-def cost(quality: Quality, hsic_weight: float) -> float:
-    """What decides between two charts. Lower is better."""
-    return shortfall(quality.mmd2 + SAMPLING_MMD2, hsic_weight * (1 - quality.hsic))
-
-
-def descend(
-    problem: Problem, rows: JudgedRows, *, max_iter: int, hsic_weight: float, early_stopping: bool
-) -> Outcome:
+def descend(problem: ChartProblem, rows: Sides, *, max_iter: int, early_stopping: bool) -> ChartFit:
     """Run CG. With `early_stopping`, stop when `rows` no longer improve, and go back if they got worse."""
     energy_unit, step_unit = (_ENERGY_UNIT, _STEP_UNIT) if problem.is_preconditioned else (1.0, 1.0)
-    quality_at = problem.judge_on(rows)
+    settings, quality_at = problem.data.settings, problem.judge_on(rows)
+    hsic_weight = settings.hsic_weight
+    if settings.hsic != "normalized" and hsic_weight:  # the cost is always in normalised HSIC
+        hsic_weight = HSIC_WEIGHT
     history: list[tuple[float, float, float]] = []
     lowest_costs: list[float] = []
     kept: list[tuple[Array, Quality]] = []
@@ -109,4 +68,4 @@ def descend(
         first = problem.first_guess() / step_unit
         scipy.optimize.minimize(evaluate, first, jac=True, method="CG", callback=after_step, options=options)
     x, quality = kept[0]
-    return Outcome(problem.chart(x), quality, history)
+    return ChartFit(problem.chart(x), quality, history)

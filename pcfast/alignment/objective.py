@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from .._inputs.checks import Array, as_rows, as_vector
-from .._inputs.fitted import replace_fitted_state, rows_to_fit
-from .._inputs.options import Seed, as_generator, check_choice
-from .._runtime.threads import blas_threads, resolve_threads
-from .chart import ChartMap, fitted_state
-from .descent import Outcome, judge
-from .frame import frames
-from .problem import ChartProblem
-from .sampled import JUDGED_REFERENCE_ROWS, JUDGED_ROWS, JudgedRows
-from .settings import PAPER, check_correspondences, check_settings
-from .starts import STARTS, columns_for, start_chart
+from .._inputs.checks import Array, as_vector
+from .._inputs.fitted import replace_fitted_state
+from .._inputs.options import Seed
+from .._runtime.threads import blas_threads
+from .chart import ChartMap
+from .descent import ChartFit
+from .fit import fitted_state
+from .inputs import PAPER, Sides, check_inputs
+from .problems import PROBLEMS
+from .quality import judge
+from .samples.scaled import ChartData
+from .samples.selection import JUDGED_REFERENCE_ROWS, JUDGED_ROWS
+from .starts import start_chart
 
 
 class ChartObjective:
@@ -89,7 +91,7 @@ class ChartObjective:
             "objective": objective,
             "hsic": hsic,
             "hsic_weight": hsic_weight,
-            "start": check_choice("start", start, STARTS),
+            "start": start,
             "landmarks": landmarks,
             "precondition": precondition,
             "gamma": gamma,
@@ -98,28 +100,16 @@ class ChartObjective:
             "random_state": random_state,
             "n_threads": n_threads,
         }
-        rows, self._columns_state = rows_to_fit(X)
-        reference_rows = as_rows("X_reference", X_reference)
-        widths = rows.shape[1], reference_rows.shape[1]
-        settings = check_settings(self._options, widths)
-        columns = columns_for(start, X, X_reference, widths)
-        pairs = check_correspondences(correspondences, len(rows), len(reference_rows))
-        partners = rows[pairs[:, 0]], reference_rows[pairs[:, 1]]
-        rng, self._n_threads = as_generator(random_state), resolve_threads(n_threads)
-        with blas_threads(1):
-            target, reference = frames((rows, reference_rows), (gamma, reference_gamma), rng, self._n_threads)
-            chart = start_chart(start, target, reference, columns)
-            self._problem = ChartProblem(target, reference, chart, partners, settings, rng, self._n_threads)
-        self._judged = JudgedRows(
-            rows[rng.permutation(len(rows))[:JUDGED_ROWS]],
-            reference_rows[rng.permutation(len(reference_rows))[:JUDGED_REFERENCE_ROWS]],
+        rows, pairs, settings, self._column_state = check_inputs(
+            X, X_reference, correspondences, self._options
         )
-        self.x0 = self._problem.first_guess()
-        self.gamma, self.reference_gamma = target.gamma, reference.gamma
-        self.landmarks = self._problem.features.basis.landmarks / target.scale
-        if objective != "sampled":
-            self.landmarks = self.landmarks + target.center
-        self.reference_landmarks = self._problem.reference_landmarks
+        with blas_threads(1):
+            data = ChartData.of(rows, rows.take(*pairs.T), settings)
+            self._problem = problem = PROBLEMS[objective](data, start_chart(start, data))
+        self._judged = Sides(data.target.draw(JUDGED_ROWS), data.reference.draw(JUDGED_REFERENCE_ROWS))
+        self.x0 = problem.first_guess()
+        self.gamma, self.reference_gamma = data.target.gamma, data.reference.gamma
+        self.landmarks, self.reference_landmarks = problem.landmarks, problem.reference_landmarks
 
     @classmethod
     def paper(cls, X: Any, X_reference: Any, **overrides: Any) -> Self:
@@ -137,9 +127,8 @@ class ChartObjective:
         x, problem = as_vector("x", x, length=len(self.x0)), self._problem
         with blas_threads(1):
             chart = problem.chart(x)
-            quality = judge(chart, problem.target, problem.reference, self._judged, self._n_threads)
-            outcome = Outcome(chart, quality, [(problem(x)[0], *quality)])
+            quality = judge(chart, problem.data, self._judged)
+            fit = ChartFit(chart, quality, [(problem(x)[0], *quality)])
         model = ChartMap(self._X_reference, max_rows=None, early_stopping=False, **self._options)
-        state = fitted_state(outcome, self._options["start"], problem.target, problem.reference)
-        replace_fitted_state(model, self._columns_state | state)
+        replace_fitted_state(model, self._column_state | fitted_state(fit, model.start, problem.data))
         return model

@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from .._inputs.checks import Array
-from .frame import Frame, Principal
-from .mapping import Chart, row_blocks
-from .settings import shared_columns
+from .inputs import Sides
+from .maps.affine import Chart
+from .maps.geometry import row_blocks
+from .quality import GOOD_COST, cost, judge
+from .samples.scaled import ChartData, Principal, ScaledSample
 
 # An axis is stretched as little as will do: more would magnify noise and lose structure. But the common
 # factor that makes up for a low limit also inflates the reference's faint axes, so it has a limit too.
 _STRETCH_LIMITS = (1.15, 1.5, 2.0, 3.0, 4.0)
 _MOST_INFLATION = 1.75
-
-STARTS = ("axes", "identity", "moments", "random")
-
-
-def columns_for(start: str, X: Any, X_reference: Any, widths: tuple[int, int]) -> Array | None:
-    """`shared_columns`, refusing a start that needs the same features where they differ."""
-    needed_by = f"start={start!r}" if start in ("identity", "moments") else ""
-    return shared_columns(X, X_reference, widths, needed_by=needed_by)
+_JUDGED_ROWS = 256
 
 
-def start_chart(name: str, target: Frame, reference: Frame, columns: Array | None) -> Chart:
-    """The named start. `columns` pairs the features, for the starts that need the same ones."""
+def choose_start(data: ChartData, judged: Sides) -> str:
+    """Matched moments if the columns agree and that is good enough or better, else matched axes."""
+    few = judged.take(slice(_JUDGED_ROWS), slice(2 * _JUDGED_ROWS))
+
+    def cost_of(name: str) -> float:
+        return cost(judge(start_chart(name, data), data, few))
+
+    if data.settings.columns is None:
+        return "axes"
+    moments = cost_of("moments")
+    return "moments" if moments <= GOOD_COST or moments <= cost_of("axes") else "axes"
+
+
+def start_chart(name: str, data: ChartData) -> Chart:
+    """The named start."""
+    target, reference, columns = data.target, data.reference, data.settings.columns
     if name == "axes":
         return _matched_axes(target, reference)
     if name == "random":  # the paper's chart has no affine part
@@ -39,7 +46,7 @@ def start_chart(name: str, target: Frame, reference: Frame, columns: Array | Non
     return Chart(target.center, reference.center, columns, gain * (target.scale / reference.scale))
 
 
-def _matched_axes(target: Frame, reference: Frame) -> Chart:
+def _matched_axes(target: ScaledSample, reference: ScaledSample) -> Chart:
     """Send each principal axis to the reference's of the same rank, with that axis's spread.
 
     What the axes leave out is copied column by column into what the reference's axes leave out.
@@ -89,13 +96,14 @@ def _stretches(ours: Principal, theirs: Principal, residual_stretch: float) -> t
     return stretch, factor
 
 
-def _column_spread(frame: Frame) -> Array:
-    squares = np.zeros(len(frame.center))
-    for block in row_blocks(*frame.rows.shape):
-        rows = frame.normalize(frame.rows[block])
+def _column_spread(sample: ScaledSample) -> Array:
+    squares = np.zeros(len(sample.center))
+    for block in row_blocks(*sample.rows.shape):
+        rows = sample.normalize(sample.rows[block])
         squares += np.einsum("ij,ij->j", rows, rows)
-    varies = (frame.rows != frame.rows[0]).any(axis=0)  # a constant's mean is rounded, so its spread is not 0
-    return (np.sqrt(squares / len(frame.rows)) * varies).astype(frame.center.dtype)
+    # A constant's mean is rounded, so its spread is not 0.
+    varies = (sample.rows != sample.rows[0]).any(axis=0)
+    return (np.sqrt(squares / len(sample.rows)) * varies).astype(sample.center.dtype)
 
 
 def pair_columns(ours: Array, theirs: Array) -> Array:

@@ -19,7 +19,7 @@ from .._inputs.matching import labels_of
 from .._inputs.options import check_choice, check_count, check_flag
 from .._runtime.progress import progress
 from ..alignment.chart import ChartMap
-from ..alignment.settings import shared_columns
+from ..alignment.inputs import shared_columns
 from .black_box import BATCH_SIZE, BlackBoxError, call_black_box, check_width
 from .interfaces import MAPPING_METHODS, check_black_box, fitted_columns
 

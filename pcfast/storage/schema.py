@@ -10,9 +10,9 @@ from .._inputs.encoder import RowEncoder
 from .._inputs.parts import Categories, Dates, Numbers, SparseAxes, Text
 from .._steps import StepModel
 from ..alignment.chart import ChartMap
-from ..alignment.columns import ColumnMatch, QuantileMaps
-from ..alignment.mapping import Chart, Correction, TrendForm
-from ..alignment.radial import RadialChart, RadialForm
+from ..alignment.maps.affine import Chart, Correction, TrendForm
+from ..alignment.maps.columns import ColumnMatch, QuantileMaps
+from ..alignment.maps.radial import RadialChart, RadialForm
 from ..combination.columnwise import ColumnwiseModel
 from ..combination.diffusion import DiffusionModel
 from ..combination.intervals import Intervals

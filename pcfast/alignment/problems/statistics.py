@@ -10,34 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.checks import Array
-from .._native import crossprod, matmul
-from ..kernels.matrices import rbf_kernel
-from .mapping import project, zoom
+from ..._inputs.checks import Array
+from ..._native import crossprod, matmul
+from ...kernels.matrices import rbf_kernel
+from ..maps.geometry import project, zoom
+from ..quality import POWER, Quality, shortfall
 
-JUDGED_ROWS, JUDGED_REFERENCE_ROWS = 500, 1000
 _LOWEST_EXPONENT = -40.0  # keeps products of kernel values clear of subnormals
-_POWER = 3
 _FLAT = 1e-6  # a centred kernel matrix with smaller entries is rounding noise
-
-
-class JudgedRows(NamedTuple):
-    """The rows of the target and of the reference that a chart is judged on."""
-
-    target: Array
-    reference: Array
-
-
-class Quality(NamedTuple):
-    """Unbiased MMD² to the reference sample, and normalised HSIC with the original rows."""
-
-    mmd2: float
-    hsic: float
-
-
-def shortfall(mmd2: float, lost_structure: float, power: int = _POWER) -> float:
-    """One figure for both aims. The powers put the effort where the chart is worse."""
-    return (max(mmd2, 0.0) ** power + max(lost_structure, 0.0) ** power) ** (1 / power)
 
 
 class _Kernels(NamedTuple):
@@ -82,7 +62,7 @@ class SampledStatistics:
         return Quality(mmd2, _dot(kernels.own, self._target) / norms if norms else 0.0)
 
     def energy(
-        self, outputs: Array, hsic_weight: float, normalize: bool, *, power: int = _POWER, margin: float = 0.0
+        self, outputs: Array, hsic_weight: float, normalize: bool, *, power: int = POWER, margin: float = 0.0
     ) -> tuple[float, Array]:
         """shortfall(MMD², weight (1 - HSIC)) if `normalize`, else MMD² - weight HSIC; and its gradient.
 

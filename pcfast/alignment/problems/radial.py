@@ -8,14 +8,17 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
-from .._inputs.checks import Array
-from .._native import crossprod, matmul
-from .frame import Frame, leading_axes, skew_signs
-from .limits import MAX_SHIFT, ShiftLimits
-from .mapping import project, radii, zoom
-from .radial import RADIAL_FORM, RadialChart, directions, split_rows, zoomed_lead
-from .sampled import JudgedRows, Quality, SampledStatistics
-from .starts import pair_columns
+from ..._inputs.checks import Array
+from ..._native import crossprod, matmul
+from ..inputs import Sides
+from ..maps.geometry import project, radii, zoom
+from ..maps.radial import RADIAL_FORM, RadialChart, directions, split_rows, zoomed_lead
+from ..quality import Quality
+from ..samples.scaled import ChartData, ScaledSample, leading_axes, skew_signs
+from ..starts import pair_columns
+from .base import ChartProblem
+from .preconditioning import MAX_SHIFT, ShiftLimits, centring, whitening
+from .statistics import SampledStatistics
 
 _RANK, _LANDMARKS = 96, 100
 _AXES_ROWS, _FITTED_ROWS, _REFERENCE_ROWS, _FOLDS = 1536, 512, 1000, 6
@@ -24,16 +27,12 @@ _DAMPING = 0.1
 _POWER = 6  # of the shortfall: near the bar, only the worse figure matters
 
 
-class RadialProblem:
+class RadialProblem(ChartProblem):
     """The energy of a RadialChart as a function of its weights."""
 
-    is_preconditioned = True
-
-    def __init__(
-        self, target: Frame, reference: Frame, hsic_weight: float, rng: np.random.Generator, n_threads: int
-    ) -> None:
-        self._target, self._reference = target, reference
-        self._hsic_weight, self._n_threads = hsic_weight, n_threads
+    def __init__(self, data: ChartData) -> None:
+        super().__init__(data)
+        target, reference, rng, n_threads = data.target, data.reference, data.settings.rng, self.n_threads
         ours, theirs = _draw(target, _AXES_ROWS), _draw(reference, _REFERENCE_ROWS)
         rank = min(_RANK, ours.shape[1], theirs.shape[1], len(ours) // 3, len(theirs))
         axes, self._span = (_axes(rows, rank, rng, n_threads) for rows in (ours, theirs))
@@ -47,7 +46,9 @@ class RadialProblem:
         landmarks = directions(coordinates, radii(ours))[:_LANDMARKS]
         spray = np.take(remainders, source, axis=1) * gain
         self._parts = split_rows(ours, coordinates, spray, stretch, landmarks, n_threads)
-        self._whitening = _whitening(self._parts.features)
+        features = self._parts.features.astype(np.float64)
+        to_centred = centring(features, np.eye(features.shape[1] - 1))
+        self._whitening = whitening(features, to_centred, _DAMPING, n_threads, ddof=1)[0]
         self._limits = ShiftLimits(wanted[: RADIAL_FORM.n_shifted_axes].astype(np.float64), n_zooms=2)
         self._shape = len(self._whitening), min(rank, RADIAL_FORM.n_shifted_axes) + 2
         self._statistics = SampledStatistics(spray, ours, theirs, self._span, n_threads)
@@ -75,29 +76,23 @@ class RadialProblem:
 
     def __call__(self, x: Array) -> tuple[float, Array]:
         lead, _, features = self._parts
-        outputs = matmul(features, self._weights(x).astype(np.float32), self._n_threads)
+        outputs = matmul(features, self._weights(x).astype(np.float32), self.n_threads)
         energy, by_moves = self._statistics.energy(
-            _moves(lead, outputs), self._hsic_weight, True, power=_POWER, margin=self._margin
+            _moves(lead, outputs), self.data.settings.hsic_weight, True, power=_POWER, margin=self._margin
         )
         by_zoom = np.einsum("ij,ij->i", by_moves[:, :-1], lead)[:, None] * zoom(outputs[:, -1:])[1]
         by_outputs = np.hstack([by_moves[:, : self._shape[1] - 2], by_moves[:, -1:], by_zoom])
-        by_weights = self._whitening.T @ crossprod(features, by_outputs, self._n_threads)
+        by_weights = self._whitening.T @ crossprod(features, by_outputs, self.n_threads)
         return energy, self._limits.pull_back(x.reshape(self._shape), by_weights).ravel()
 
-    def correspondence_energy(self, x: Array) -> float:
-        """A radial chart takes no correspondences."""
-        return 0.0
-
-    def judge_on(self, rows: JudgedRows) -> Callable[[Array], Quality]:
-        """The exact statistics of these rows, as a function of the parameters."""
-        parts = self._start.split(rows.target, self._n_threads)
-        samples = self._target.normalize(rows.target), self._reference.normalize(rows.reference)
+    def judge_on(self, rows: Sides) -> Callable[[Array], Quality]:
+        parts = self._start.split(rows.target, self.n_threads)
+        samples = self.data.target.normalize(rows.target), self.data.reference.normalize(rows.reference)
         lead, spray, features = (part.astype(np.float32, copy=False) for part in parts)
-        statistics = SampledStatistics(spray, *samples, self._span, self._n_threads)
+        statistics = SampledStatistics(spray, *samples, self._span, self.n_threads)
         return lambda x: statistics.quality(_moves(lead, features @ self._weights(x).astype(np.float32)))
 
     def chart(self, x: Array) -> RadialChart:
-        """The chart for a flat parameter vector."""
         return replace(self._start, weights=self._weights(x).astype(self._start.offset.dtype))
 
     def _weights(self, x: Array) -> Array:
@@ -109,8 +104,8 @@ def _moves(lead: Array, outputs: Array) -> Array:
     return np.hstack([zoomed_lead(lead, outputs), outputs[:, -2:-1]])
 
 
-def _draw(frame: Frame, count: int) -> Array:
-    return frame.normalize(frame.draw(count)).astype(np.float32, copy=False)
+def _draw(sample: ScaledSample, count: int) -> Array:
+    return sample.normalize(sample.draw(count)).astype(np.float32, copy=False)
 
 
 def _axes(rows: Array, rank: int, rng: np.random.Generator, n_threads: int) -> Array:
@@ -145,13 +140,3 @@ def _deal_out(ours: Array, room: Array) -> tuple[Array, Array]:
     source = pair_columns(ours, room)
     gain = np.sqrt(np.minimum(room, levels.max()) / np.maximum(ours[source], ours.mean()))
     return source, gain.astype(np.float32)
-
-
-def _whitening(features: Array) -> Array:
-    """The matrix that centres and whitens all features but the last, which is the constant."""
-    varying = features[:, :-1].astype(np.float64)
-    covariance = np.cov(varying.T) + _DAMPING * np.eye(varying.shape[1])
-    root = np.linalg.inv(scipy.linalg.cholesky(covariance))
-    whitening = scipy.linalg.block_diag(root, 1.0)
-    whitening[-1, :-1] = -varying.mean(axis=0) @ root
-    return whitening

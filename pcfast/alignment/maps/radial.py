@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.checks import Array
-from .._native import matmul
-from ..kernels.matrices import rbf_kernel
-from .mapping import MAX_LOG_ZOOM, RADIUS_FLOOR, project, radii, row_blocks, zoom
+from ..._inputs.checks import Array
+from ..._native import matmul
+from ...kernels.matrices import rbf_kernel
+from .geometry import MAX_LOG_ZOOM, RADIUS_FLOOR, project, radii, row_blocks, zoom
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,20 @@
-"""The options that ChartMap and ChartObjective share, checked once."""
+"""The samples and options that ChartMap and ChartObjective share, checked once."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._inputs.checks import Array, as_rows
+from .._inputs.fitted import rows_to_fit
 from .._inputs.matching import labels_of, positions_of
-from .._inputs.options import check_choice, check_count, check_flag, check_number
+from .._inputs.options import as_generator, check_choice, check_count, check_flag, check_number
+from .._runtime.threads import resolve_threads
 from ..kernels.landmarks import MAX_LANDMARKS
 
+STARTS = ("axes", "identity", "moments", "random")
 HSIC_WEIGHT = 0.1
 _DEFAULT_WEIGHTS = {"normalized": HSIC_WEIGHT, "biased": HSIC_WEIGHT, "trace": 1e-8}
 
@@ -24,36 +27,77 @@ PAPER: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Settings:
-    """See `ChartObjective` for the meaning of each."""
+class Sides(NamedTuple):
+    """Rows of the target, and rows of the reference."""
 
+    target: Array
+    reference: Array
+
+    def take(self, ours: Array | slice, theirs: Array | slice) -> Sides:
+        return Sides(self.target[ours], self.reference[theirs])
+
+    def times(self, factors: Sides) -> Sides:
+        return Sides(self.target * factors.target, self.reference * factors.reference)
+
+
+@dataclass(frozen=True)
+class ChartSettings:
+    """See `ChartObjective` for the options, and `shared_columns` for `columns`."""
+
+    start: str
+    columns: Array | None
     objective: str
     hsic: str
     hsic_weight: float
     n_landmarks: int
-    landmarks: str | tuple[Array, Array]
+    landmarks: str | Sides
     precondition: bool
+    gamma: Any  # both gammas are checked where the rows are measured
+    reference_gamma: Any
     correspondence_weight: float
+    rng: np.random.Generator
+    n_threads: int
 
 
-def check_settings(options: dict[str, Any], widths: tuple[int, int]) -> Settings:
-    """Settings from a user's options, for a target and a reference of these numbers of columns."""
-    objective = check_choice("objective", options["objective"], ("sampled", "nystroem", "exact"))
-    hsic = check_choice("hsic", options["hsic"], _DEFAULT_WEIGHTS)
-    weight = options["hsic_weight"]
-    return Settings(
-        objective,
+class ChartInputs(NamedTuple):
+    """`pairs` are positions in `rows`. `column_state` holds the fitted attributes about X's columns."""
+
+    rows: Sides
+    pairs: Array
+    settings: ChartSettings
+    column_state: dict[str, Any]
+
+
+def check_inputs(
+    X: Any, X_reference: Any, correspondences: Any, options: dict[str, Any], starts: tuple[str, ...] = STARTS
+) -> ChartInputs:
+    """A user's samples and options as clean arrays and settings."""
+    target, column_state = rows_to_fit(X)
+    reference = as_rows("X_reference", X_reference)
+    widths = target.shape[1], reference.shape[1]
+    start = check_choice("start", options["start"], starts)
+    needed_by = f"start={start!r}" if start in ("identity", "moments") else ""
+    hsic, weight = check_choice("hsic", options["hsic"], _DEFAULT_WEIGHTS), options["hsic_weight"]
+    settings = ChartSettings(
+        start,
+        shared_columns(X, X_reference, widths, needed_by=needed_by),
+        check_choice("objective", options["objective"], ("sampled", "nystroem", "exact")),
         hsic,
         _DEFAULT_WEIGHTS[hsic] if weight is None else check_number("hsic_weight", weight, allow_zero=True),
         check_count("n_landmarks", options["n_landmarks"], maximum=MAX_LANDMARKS),
         _check_landmarks(options["landmarks"], widths),
         check_flag("precondition", options["precondition"]),
+        options["gamma"],
+        options["reference_gamma"],
         check_number("correspondence_weight", options["correspondence_weight"], allow_zero=True),
+        as_generator(options["random_state"]),
+        resolve_threads(options["n_threads"]),
     )
+    pairs = _check_correspondences(correspondences, len(target), len(reference))
+    return ChartInputs(Sides(target, reference), pairs, settings, column_state)
 
 
-def _check_landmarks(landmarks: Any, widths: tuple[int, int]) -> str | tuple[Array, Array]:
+def _check_landmarks(landmarks: Any, widths: tuple[int, int]) -> str | Sides:
     if isinstance(landmarks, str):
         return check_choice("landmarks", landmarks, ("kmeans", "random"))
     if not isinstance(landmarks, tuple | list) or len(landmarks) != 2:
@@ -65,10 +109,10 @@ def _check_landmarks(landmarks: Any, widths: tuple[int, int]) -> str | tuple[Arr
             f"but X and X_reference have {widths[0]} and {widths[1]}."
         )
     check_count("The number of landmarks", max(len(ours), len(theirs)), maximum=MAX_LANDMARKS)
-    return ours, theirs
+    return Sides(ours, theirs)
 
 
-def check_correspondences(correspondences: Any, n_rows: int, n_reference_rows: int) -> Array:
+def _check_correspondences(correspondences: Any, n_rows: int, n_reference_rows: int) -> Array:
     """Pairs of row positions (in X, in X_reference). None gives no pairs."""
     if correspondences is None:
         return np.empty((0, 2), np.intp)

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._inputs.checks import Array
+from ..._inputs.checks import Array
 
 _N_KNOTS, _N_CELLS = 129, 256
 _MOST_LEVELS = 64  # a column with no more distinct values than this takes no others

@@ -1,4 +1,4 @@
-"""A sample's centre, scale and principal axes."""
+"""The two samples in units where their kernels have gamma = 1, and their principal axes."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from .._inputs.checks import Array
-from .._inputs.options import check_number
-from .._native import crossprod, matmul
-from ..kernels.bandwidth import gammas_for, measure
+from ..._inputs.checks import Array
+from ..._inputs.options import check_number
+from ..._native import crossprod, matmul
+from ...kernels.bandwidth import gammas_for, measure
+from ..inputs import ChartSettings, Sides
 
 _RANK, _SURE_RANK = 64, 32
 _MOST_OVERSTATEMENT = 0.2
@@ -38,7 +39,7 @@ class Principal(NamedTuple):
         )
 
 
-class Frame:
+class ScaledSample:
     """Unit-free coordinates for a sample: centred, and scaled so that its kernel has gamma = 1."""
 
     def __init__(self, rows: Array, gamma: float, rng: np.random.Generator, n_threads: int) -> None:
@@ -51,13 +52,13 @@ class Frame:
         return self.rows[self._rng.permutation(len(self.rows))[:count]]
 
     def normalize(self, rows: Array) -> Array:
-        """`rows` in this frame's units."""
+        """`rows` in these units."""
         normalized = rows - self.center
         normalized *= self.scale
         return normalized
 
     def project(self, normalized: Array) -> Array:
-        """The principal coordinates of rows in this frame's units."""
+        """The principal coordinates of rows in these units."""
         axes = self.principal.axes.astype(normalized.dtype)
         return matmul(normalized, axes, self._n_threads)
 
@@ -83,6 +84,29 @@ class Frame:
         return Principal(axes * signs, coordinates * signs, sample.mean(axis=0), sample.sum(axis=1))
 
 
+class ChartData(NamedTuple):
+    """What every start and every problem is built from. `partners` are the rows that are known to match."""
+
+    target: ScaledSample
+    reference: ScaledSample
+    partners: Sides
+    settings: ChartSettings
+
+    @classmethod
+    def of(cls, rows: Sides, partners: Sides, settings: ChartSettings) -> ChartData:
+        """With both samples in their common precision."""
+        rng, n_threads = settings.rng, settings.n_threads
+        ours = _gamma("gamma", settings.gamma, {"X": rows.target}, n_threads)
+        theirs = _gamma(
+            "reference_gamma", settings.reference_gamma, {"X_reference": rows.reference}, n_threads
+        )
+        # A chart holds the ratio of the two scales, which may be beyond float32 though neither is.
+        dtype = np.result_type(*rows) if 1e-50 < ours / theirs < 1e50 else np.dtype(np.float64)
+        target = ScaledSample(rows.target.astype(dtype, copy=False), ours, rng, n_threads)
+        reference = ScaledSample(rows.reference.astype(dtype, copy=False), theirs, rng, n_threads)
+        return cls(target, reference, partners, settings)
+
+
 def leading_axes(sample: Array, rank: int, rng: np.random.Generator, n_threads: int) -> Array:
     """Principal axes; if wide, by randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
     if sample.shape[1] <= _DIRECT_FEATURES:
@@ -98,18 +122,6 @@ def skew_signs(coordinates: Array) -> Array:
     """An axis has no sign of its own. Pointing it along the longer tail also matches skews."""
     cubes = coordinates * coordinates * coordinates
     return np.where(cubes.sum(axis=0) < 0, -1, 1).astype(coordinates.dtype)
-
-
-def frames(
-    samples: tuple[Array, Array], gammas: tuple[Any, Any], rng: np.random.Generator, n_threads: int
-) -> tuple[Frame, Frame]:
-    """The target's frame and the reference's, in their common precision."""
-    ours = _gamma("gamma", gammas[0], {"X": samples[0]}, n_threads)
-    theirs = _gamma("reference_gamma", gammas[1], {"X_reference": samples[1]}, n_threads)
-    # A chart holds the ratio of the two scales, which may be beyond float32 though neither is.
-    dtype = np.result_type(*samples) if 1e-50 < ours / theirs < 1e50 else np.dtype(np.float64)
-    target, reference = (rows.astype(dtype, copy=False) for rows in samples)
-    return Frame(target, ours, rng, n_threads), Frame(reference, theirs, rng, n_threads)
 
 
 def _gamma(name: str, gamma: Any, sample: dict[str, Array], n_threads: int) -> float:

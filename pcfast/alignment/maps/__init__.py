@@ -1,0 +1,1 @@
+"""Fitted charts, as plain arrays that map rows and are saved."""
