@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from datetime import date, timedelta
+import math
+from datetime import date, time, timedelta
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .arrays import as_array, is_blank
+
 Array = NDArray[Any]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _SCAN_ELEMENTS = 1 << 20
+_TEXTS, _TIMES = (str, bytes), (date, time, timedelta, np.datetime64, np.timedelta64)
 
 
 def as_floats(name: str, value: Any, *, dtype: DTypeLike | None = None) -> Array:
@@ -19,12 +23,12 @@ def as_floats(name: str, value: Any, *, dtype: DTypeLike | None = None) -> Array
 
     Without `dtype`, float32 and float16 become float32 and all else float64. Missing entries become NaN.
     """
-    array = value if type(value) is np.ndarray else _as_array(name, value)
+    array = value if type(value) is np.ndarray and value.dtype.kind != "V" else _as_array(name, value)
     kind = array.dtype.kind
     if kind == "c":
         raise ValueError(f"{name} holds complex numbers. Complex data not supported.")
     if kind == "O":
-        _refuse_non_numbers(name, array)
+        array = _numeric_cells(name, array)
     elif kind not in "fiub":
         held = "text" if kind in "SUT" else f"{array.dtype} values"
         raise ValueError(f"{name} must be numeric, but holds {held}.")
@@ -37,14 +41,20 @@ def as_floats(name: str, value: Any, *, dtype: DTypeLike | None = None) -> Array
     return array if array.flags.aligned else array.copy()
 
 
-def _refuse_non_numbers(name: str, objects: Array) -> None:
-    """NumPy would read "1.5" as a number, and would not say where a date is."""
-    table = np.atleast_1d(objects)
-    for position, entry in enumerate(table.flat):
-        if isinstance(entry, str | bytes | date | timedelta):
+def _numeric_cells(name: str, cells: Array) -> Array:
+    """The cells with NaN for blanks. NumPy would read "1.5" as a number, and not say where a date is."""
+    types = set(map(type, cells.flat))
+    if types <= {float, int, bool, type(None)}:
+        return cells
+    if any(issubclass(each, complex | np.complexfloating) for each in types):
+        raise ValueError(f"{name} holds complex numbers. Complex data not supported.")
+    table = np.atleast_1d(cells)
+    for position, cell in enumerate(table.flat):
+        if isinstance(cell, _TEXTS + _TIMES) and not is_blank(cell):
             row, column = divmod(position, table.size // len(table))
-            held = f"text: {entry[:40]!r}" if isinstance(entry, str | bytes) else f"a time: {entry}"
+            held = f"text: {cell[:40]!r}" if isinstance(cell, _TEXTS) else f"a time: {cell}"
             raise ValueError(f"{name} must be numeric, but holds {held} in row {row} (column {column}).")
+    return np.where(np.frompyfunc(is_blank, 1, 1)(cells), np.nan, cells)
 
 
 def _as_array(name: str, value: Any) -> Array:
@@ -55,22 +65,23 @@ def _as_array(name: str, value: Any) -> Array:
     if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
         raise ValueError(f"{name} has masked entries. Fill them or drop their rows.")
     try:
-        array = np.asarray(value)
+        return as_array(value)
     except (ValueError, RuntimeError, TypeError) as error:
         raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from error
-    if array.dtype.kind == "O" and hasattr(value, "isna"):
-        return np.where(np.asarray(value.isna()), np.nan, array)  # pandas' NA has no float value
-    return array
 
 
-def as_rows(name: str, value: Any, *, dtype: DTypeLike | None = None, finite: bool = True) -> Array:
-    """`value` as a non-empty matrix, as in `as_floats`. A vector becomes one column.
+def as_rows(
+    name: str, value: Any, *, dtype: DTypeLike | None = None, finite: bool = True, flatten: bool = True
+) -> Array:
+    """`value` as a non-empty matrix, as in `as_floats`. A vector becomes one column, and images flat rows.
 
     `finite=False` leaves the search for NaN and inf to a caller that reads every entry anyway.
     """
     rows = as_floats(name, value, dtype=dtype)
     if rows.ndim == 1:
         rows = rows[:, None]
+    elif rows.ndim > 2 and flatten:
+        rows = rows.reshape(len(rows), math.prod(rows.shape[1:]))
     if rows.ndim != 2:
         raise ValueError(f"{name} must have shape (rows, features), but has shape {rows.shape}.")
     if rows.size == 0:
@@ -85,7 +96,7 @@ def as_rows(name: str, value: Any, *, dtype: DTypeLike | None = None, finite: bo
 
 def as_vector(name: str, value: Any, *, length: int | None = None, allow_nan: bool = False) -> Array:
     """`value`, a vector or a single column, as a float64 vector."""
-    rows = as_rows(name, value, dtype=_FLOAT64, finite=False)
+    rows = as_rows(name, value, dtype=_FLOAT64, finite=False, flatten=False)
     if rows.shape[1] != 1:
         raise ValueError(f"{name} must hold one number a row, but has shape {rows.shape}.")
     if length is not None and len(rows) != length:

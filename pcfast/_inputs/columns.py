@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import numbers
-import sys
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 
+from .arrays import as_array, is_blank, is_tensor
 from .checks import Array, as_floats
 from .matching import column_labels
+from .tables import as_table_or_column, columns_in, is_categorical, read_column, read_floats
 
-Kind: TypeAlias = Literal["numbers", "times", "texts", "blank"]
+Kind: TypeAlias = Literal["numbers", "times", "vectors", "texts", "blank"]
 Column: TypeAlias = Array | list[Any]  # floats, datetime64, or Python values
 
 _NUMBERS = (numbers.Real, Decimal, np.bool_, timedelta, time)
+_SEQUENCES = (list, tuple, np.ndarray)
 _MOST_KEYS = 4096
 _SECOND = np.timedelta64(1, "s")
 
@@ -52,29 +53,22 @@ def read_rows(X: Any, keys: Sequence[Hashable] | None = None) -> Array | scipy.s
                 )
             return Table([[row.get(key) for row in X] for key in keys], tuple(keys))
         return _read_array(_from_list(X))
+    if isinstance(X, np.ndarray):
+        return _read_array(X)
     if hasattr(X, "iloc") and X.ndim == 2 and len(X) == 1:  # a server's usual call: skip Narwhals' schema
-        return Table([[cell] for cell in X.iloc[0].tolist()], column_labels(X))
-    if hasattr(X, "isna") and not hasattr(X, "iloc"):  # a pandas Index, or a Series' `values`
-        X = sys.modules["pandas"].Series(X)
-    if not isinstance(X, np.ndarray):
-        names = column_labels(X)
-        if names and len(set(names)) < len(names) and hasattr(X, "iloc"):
-            X = X.set_axis(range(len(names)), axis=1)  # Narwhals needs distinct names
-        frame = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
-        if isinstance(frame, nw.Series):
-            return Table([_read_series(frame)], None, _categorical([frame.dtype]))
-        if isinstance(frame, nw.DataFrame):
-            return _read_frame(frame, names)
-        if hasattr(X, "to_pylist"):  # an Arrow array, which Narwhals does not read
-            return read_rows(X.to_pylist(), keys)
-        if not hasattr(X, "__array__") and not isinstance(X, range):
-            raise TypeError(
-                f"X must be a table, an array, a sparse matrix or a list of rows, got {type(X).__name__}."
-            )
-    return _read_array(X)
+        return Table([[cell] for cell in X.to_numpy(dtype=object)[0]], column_labels(X))
+    if (table := as_table_or_column(X)) is not None:
+        return _read_table(table, column_labels(X))
+    if not hasattr(X, "__array__") and not isinstance(X, range):
+        raise TypeError(
+            f"X must be a table, an array, a sparse matrix or a list of rows, got {type(X).__name__}."
+        )
+    return _read_array(as_array(X))
 
 
 def _from_list(rows: Sequence[Any]) -> Array:
+    if rows and is_tensor(rows[0]):
+        return as_floats("X", rows)
     cells = np.array(rows, dtype=object)  # a text dtype would turn numbers and blanks into text
     if cells.ndim == 1 and any(isinstance(row, list | tuple | np.ndarray) for row in rows):
         raise ValueError("X is not a rectangular array: its rows differ in length. Encode them first.")
@@ -84,10 +78,7 @@ def _from_list(rows: Sequence[Any]) -> Array:
 def _read_array(X: Any) -> Array | Table:
     if np.ma.isMaskedArray(X) and X.dtype.kind in "fiub":
         X = np.ma.filled(X.astype(np.float64), np.nan)
-    if hasattr(X, "detach"):  # a tensor, which NumPy refuses if it has a gradient or is in bfloat16
-        X = X.detach().cpu()
-        X = X.float() if X.element_size() == 2 else X
-    is_mixed = isinstance(X, np.ndarray) and X.dtype.kind in "OSUTMmV"
+    is_mixed = X.dtype.kind in "OSUTMm" or bool(X.dtype.names)
     array = np.asarray(X) if is_mixed else as_floats("X", X)
     if array.ndim == 0:
         raise ValueError(f"X must hold rows, but is the single value {array.item()!r}.")
@@ -99,23 +90,15 @@ def _read_array(X: Any) -> Array | Table:
     return Table([_typed(column) for column in array.T])
 
 
-def _read_frame(frame: nw.DataFrame[Any], names: tuple[Hashable, ...] | None) -> Array | Table:
-    dtypes = frame.schema.dtypes()
-    if all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
-        return as_floats("X", frame.to_native()).reshape(frame.shape)
-    if len(frame) == 1:  # ten times faster than making a Series of each cell
-        return Table([[cell] for cell in frame.row(0)], names, _categorical(dtypes))
-    return Table([_read_series(series) for series in frame.iter_columns()], names, _categorical(dtypes))
-
-
-def _categorical(dtypes: Sequence[Any]) -> frozenset[int]:
-    return frozenset(place for place, dtype in enumerate(dtypes) if type(dtype) in (nw.Categorical, nw.Enum))
-
-
-def _read_series(series: Any) -> Column:
-    dtype = series.dtype
-    is_typed = dtype.is_float() or dtype.is_integer() or dtype in (nw.Boolean, nw.Datetime, nw.Duration)
-    return _typed(series.to_numpy()) if is_typed else series.to_list()
+def _read_table(table: Any, names: tuple[Hashable, ...] | None) -> Array | Table:
+    if (floats := read_floats(table)) is not None:
+        return as_floats("X", floats[:, None] if floats.ndim == 1 else floats)
+    if len(table.shape) == 2 and len(table) == 1:  # ten times faster than making a Series of each cell
+        return Table([[cell] for cell in table.row(0)], names)
+    columns = columns_in(table)
+    categorical = frozenset(place for place, column in enumerate(columns) if is_categorical(column))
+    cells = map(read_column, columns)
+    return Table([each if isinstance(each, list) else _typed(each) for each in cells], names, categorical)
 
 
 def _typed(column: Array) -> Column:
@@ -124,13 +107,6 @@ def _typed(column: Array) -> Column:
     if column.dtype.kind in "fiub":
         return column.astype(np.float64, copy=False)
     return column if column.dtype.kind == "M" else column.tolist()
-
-
-def is_blank(cell: Any) -> bool:
-    """Whether this is None, NaN, NaT or pandas' NA."""
-    if isinstance(cell, float | np.generic | date | Decimal):
-        return bool(cell != cell)
-    return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
 
 
 def kind_of(column: Column) -> Kind:
@@ -142,7 +118,26 @@ def kind_of(column: Column) -> Kind:
         return "blank"
     if all(issubclass(each, _NUMBERS) for each in types):
         return "numbers"
+    if all(issubclass(each, _SEQUENCES) for each in types) and _are_vectors(column):
+        return "vectors"
     return "times" if all(issubclass(each, date | np.datetime64) for each in types) else "texts"
+
+
+def _are_vectors(column: Column) -> bool:
+    """Whether these are floats of one length, as embeddings are. Lists of tags or codes are read as text."""
+    cells = [cell for cell in column if not is_blank(cell)]
+    return len(set(map(len, cells))) == 1 and all(np.asarray(cell).dtype.kind == "f" for cell in cells[:100])
+
+
+def as_vectors(column: Column, length: int) -> Array:
+    """The cells as the rows of a matrix, with NaN for blanks."""
+    vectors = np.full((len(column), length), np.nan)
+    for row, cell in enumerate(column):
+        if isinstance(cell, _SEQUENCES) and np.size(cell) == length:
+            vectors[row] = np.ravel(cell)
+        elif not is_blank(cell):
+            raise ValueError(f"held vectors of {length} numbers in the fit, but now holds {cell!r:.60}")
+    return vectors
 
 
 def as_numbers(column: Column) -> Array | list[float]:
@@ -191,6 +186,6 @@ def _text(cell: Any) -> str:
         return str(int(cell))  # a blank elsewhere in the column turns the code 1 into 1.0
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
-    if isinstance(cell, list | tuple | np.ndarray):
+    if isinstance(cell, _SEQUENCES):
         return " ".join(map(_text, cell))
     return str(cell)

@@ -14,7 +14,9 @@ from .._native.blas_limit import blas_threads
 from .checks import Array, require_finite
 from .columns import Column, Table, as_numbers, as_texts, kind_of, read_rows
 from .matching import column_labels
-from .parts import Categories, Dates, Numbers, SparseAxes, Text
+from .parts import Categories, Dates, Numbers, SparseAxes, Text, Vectors
+
+Part = Categories | Dates | Vectors | Text
 
 _MOST_CATEGORIES = 40  # a column with more distinct values is read as text
 _SPARSE_WIDTH = 100
@@ -31,7 +33,7 @@ class RowEncoder:
     n_columns: int
     names: tuple[Hashable, ...] | None
     numbers: Numbers | None = None
-    others: tuple[Categories | Dates | Text, ...] = ()
+    others: tuple[Part, ...] = ()
     sparse: SparseAxes | None = None
 
     @classmethod
@@ -94,9 +96,9 @@ class RowEncoder:
             raise ValueError(f"Column {name!r} of X {error}.") from None
 
 
-def _fit_table(table: Table) -> tuple[Numbers | None, tuple[Categories | Dates | Text, ...]]:
+def _fit_table(table: Table) -> tuple[Numbers | None, tuple[Part, ...]]:
     numeric: list[int] = []
-    others: list[Categories | Dates | Text] = []
+    others: list[Part] = []
     free_texts: dict[int, list[str]] = {}
     for place, cells in enumerate(table.columns):
         kind = "texts" if place in table.categorical else kind_of(cells)
@@ -104,6 +106,8 @@ def _fit_table(table: Table) -> tuple[Numbers | None, tuple[Categories | Dates |
             numeric.append(place)
         elif kind == "times":
             others.append(Dates.fit(place, cells))
+        elif kind == "vectors":
+            others.append(Vectors.fit(place, cells))
         elif kind == "texts":
             counts = Counter(texts := as_texts(cells))
             if len(counts) > min(_MOST_CATEGORIES, len(texts) / 2):

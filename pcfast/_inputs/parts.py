@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from .arrays import is_blank
 from .checks import Array
-from .columns import Column, as_seconds, as_texts
+from .columns import Column, as_seconds, as_texts, as_vectors
 
 _RAREST_CATEGORY = 0.01  # as a share of the rows
 _MEDIAN_ROWS = 256
@@ -97,6 +98,26 @@ class Dates:
         angles = seconds % _PERIODS * (2 * np.pi / _PERIODS)
         is_weekend = (seconds // _DAY + 3) % 7 >= 5  # 1970 began on a Thursday
         return np.hstack([seconds, np.sin(angles), np.cos(angles), is_weekend, blank])
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """A column of embeddings, as a column for each entry. Blanks take the mean."""
+
+    column: int
+    fill: Array
+
+    @classmethod
+    def fit(cls, column: int, cells: Column) -> Vectors:
+        length = next(np.size(cell) for cell in cells if not is_blank(cell))
+        vectors = np.ma.masked_invalid(as_vectors(cells, length))
+        return cls(column, vectors.mean(axis=0).filled(0))
+
+    def __call__(self, cells: Column) -> Array:
+        vectors = as_vectors(cells, len(self.fill))
+        if np.isinf(vectors).any():
+            raise ValueError(f"contains inf in row {np.isinf(vectors).any(axis=1).argmax()}")
+        return np.where(np.isnan(vectors), self.fill, vectors)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse
 
 from .._inputs.checks import Array
-from ..kernels.matrices import kernel_matmul
+from ..kernels.matrices import kernel_product
 from . import shapes
 
 _DISTANCE_ROWS = 256
@@ -165,7 +165,7 @@ def matmul(x: Array, *, weights: Array, bias: Array | None = None) -> Array:
 @operation(shapes.rbf)
 def rbf(x: Array, *, landmarks: Array, coefficients: Array, gamma: float) -> Array:
     """exp(-gamma |x - landmarks|²) @ coefficients."""
-    return kernel_matmul(x, landmarks, coefficients, gamma=gamma, n_threads=1)
+    return kernel_product(x, landmarks, coefficients, gamma, 1)
 
 
 @operation(shapes.neighbors)

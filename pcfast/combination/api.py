@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._inputs.arrays import row_shape
 from .._inputs.checks import Array, as_rows
 from .._inputs.encoder import RowEncoder
 from .._inputs.matching import column_labels, labels_of, require_one_row_order
@@ -136,7 +137,7 @@ def combine(
         reports = [Report({}, None, *each) for each in gains.tolist()]
 
     model = CombinationModel(
-        rule, rows.widths, columns, n_scores == 1 and np.ndim(scores) == 1, encoder, intervals
+        rule, rows.widths, columns, n_scores == 1 and not row_shape(scores), encoder, intervals
     )
     is_single = by_class or model.returns_vector
 
@@ -204,7 +205,7 @@ def check_request(
         raise ValueError(f"groups and sample_weight apply to method='auto', but method is {method!r}.")
     if settings:
         check_settings(method, settings)
-    initial = as_rows("scores", scores, dtype=np.float64)
+    initial = as_rows("scores", scores, dtype=np.float64, flatten=False)
     if task is None:
         has_classes = initial.shape[1] > 1 and y is not None and is_one_column(y)
         task = "classification" if has_classes else "ranking"

@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._inputs.arrays import as_cells
 from .._inputs.checks import Array
-
-
-def is_missing(names: Array) -> Array:
-    """A mask of None, NaN and pandas' NA among objects."""
-    pandas = sys.modules.get("pandas")  # whoever has its NA has imported it
-    return pandas.isna(names) if pandas else np.array([name is None or name != name for name in names], bool)
 
 
 def class_positions(y: Any, classes: Sequence[Hashable], scores: Array, owner: str) -> Any:
     """One class a row as its position among `classes`, or NaN. Or y, if it holds positions already."""
     if np.ma.is_masked(y):
         return y  # to be refused as any masked array is
-    names, positions = np.asarray(y, dtype=object), {name: place for place, name in enumerate(classes)}
+    names, positions = as_cells(y), {name: place for place, name in enumerate(classes)}
     if not names.ndim or names.size != len(names) or len(positions) < len(classes):
         return y
     names = names.ravel()
-    rows, found = np.flatnonzero(~is_missing(names)), np.full(len(names), np.nan)
+    rows, found = np.flatnonzero([name is not None for name in names]), np.full(len(names), np.nan)
     found[rows] = [
         positions.get(name, np.nan) if isinstance(name, Hashable) else np.nan for name in names[rows]
     ]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._inputs.arrays import as_cells
 from .._inputs.checks import Array, as_floats, as_rows, require_finite
 from .._inputs.matching import labels_of, match_labels, require_one_row_order
 
@@ -47,7 +48,7 @@ def _require_rows(name: str, array: Array, n_rows: int) -> None:
 
 def check_rows(scores: Any, references: Any, X: Any) -> Rows:
     """The three inputs as matrices, with pandas rows in the order of `scores`. References may hold NaN."""
-    initial = as_rows("scores", scores, dtype=np.float64)
+    initial = as_rows("scores", scores, dtype=np.float64, flatten=False)
     if labels_of(scores, "index") is None:
         require_one_row_order("scores", X=X, references=references)
     others = []
@@ -58,7 +59,7 @@ def check_rows(scores: Any, references: Any, X: Any) -> Rows:
             else as_floats(name, row_matched(name, value, scores))
         )
         if array.shape[1:] != (0,):
-            array = as_rows(name, array, finite=False)
+            array = as_rows(name, array, finite=False, flatten=name == "X")
             require_finite(name, array, allow_nan=name == "references")
         _require_rows(name, array, len(initial))
         others.append(array)
@@ -78,7 +79,7 @@ def _saturated(outputs: Array) -> Array:
 
 
 def is_one_column(y: Any) -> bool:
-    shape = y.shape if hasattr(y, "shape") else np.array(y, dtype=object).shape
+    shape = y.shape if hasattr(y, "shape") else as_cells(y).shape
     return tuple(shape[1:]) in ((), (1,))
 
 

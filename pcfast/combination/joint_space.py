@@ -20,7 +20,7 @@ from .._inputs.options import check_count, check_number
 from .._native import crossprod
 from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.features import NystroemBasis
-from ..kernels.matrices import kernel_matmul
+from ..kernels.matrices import kernel_product
 from .joint_inputs import Scaling, as_predictions, row_batches, spaced_rows
 from .joint_tuning import check_steps
 from .relevance import MAX_LANDMARKS
@@ -48,8 +48,8 @@ class JointModel:
         improved = self.slope * scores + self.offset
         for batch in row_batches(len(scores)):
             rows = self.scaling.apply(references[batch])
-            improved[batch] += kernel_matmul(
-                rows, self.landmarks, self.weights, gamma=1.0, n_threads=n_threads
+            improved[batch] += kernel_product(
+                rows, self.landmarks, self.weights, 1.0, resolve_threads(n_threads)
             )
         return improved
 

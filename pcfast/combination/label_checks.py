@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._inputs.arrays import as_cells
 from .._inputs.checks import Array, as_pairs, as_rows, as_vector, require_finite
 from .._inputs.matching import column_labels, labels_of, match_labels
-from .class_names import class_positions, is_missing
+from .class_names import class_positions
 from .inputs import row_matched
 from .labels import Labels, RowMarks
 
@@ -53,14 +54,14 @@ def check_labels(
     if task == "classification":
         if initial.shape[1] > 1 and (classes := column_labels(scores)):
             y = class_positions(y, classes, initial, "a column of scores")
-        elif any(isinstance(entry, str) for entry in np.asarray(y, dtype=object).flat):
+        elif any(isinstance(entry, str) for entry in as_cells(y).flat):
             raise ValueError(
                 "y holds text, but scores has no column names to match it with. Pass scores as a DataFrame "
                 "with a column for each class, or y as the positions of the columns."
             )
     elif n_targets > 1:
         y = match_labels("y", y, "columns", labels_of(scores, "columns"), "scores")
-    values = as_rows("y", y, dtype=np.float64, finite=False)
+    values = as_rows("y", y, dtype=np.float64, finite=False, flatten=False)
     require_finite("y", values, allow_nan=True)
     if len(values) != len(initial):
         raise ValueError(
@@ -93,7 +94,7 @@ def _check_trained(scores: Any, trained_on: Any, n_rows: int, n_targets: int) ->
     trained_on = row_matched("trained_on", trained_on, scores)
     if np.ndim(trained_on) == 2 and np.shape(trained_on)[1] > 1:
         trained_on = match_labels("trained_on", trained_on, "columns", labels_of(scores, "columns"), "scores")
-    mask = as_rows("trained_on", trained_on)
+    mask = as_rows("trained_on", trained_on, flatten=False)
     if len(mask) != n_rows or mask.shape[1] not in (1, n_targets) or not np.isin(mask, (0, 1)).all():
         raise ValueError(
             f"trained_on must be a mask: True or False for each of the {n_rows} rows, "
@@ -120,14 +121,15 @@ def _check_subjects(scores: Any, groups: Any, n_rows: int) -> Array:
     if groups is None:
         return np.arange(n_rows)
     matched = row_matched("groups", groups, scores)
-    names = np.asarray(matched, dtype=object)
+    names = as_cells(matched)
     if names.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"groups must name a group for each of the {n_rows} rows, but has shape {names.shape}."
         )
     numbers: dict[Hashable, int] = {}
     try:
-        found = np.array([numbers.setdefault(name, row) for row, name in enumerate(names.flat)])
+        return np.array(
+            [row if name is None else numbers.setdefault(name, row) for row, name in enumerate(names.flat)]
+        )
     except TypeError as error:
         raise ValueError(f"groups must hold strings or numbers: {error}") from error
-    return np.where(is_missing(names.ravel()), np.arange(n_rows), found)

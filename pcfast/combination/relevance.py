@@ -12,7 +12,7 @@ from .._inputs.checks import Array
 from .._inputs.options import check_count, check_number
 from .._native import crossprod, matmul
 from .._runtime.threads import blas_threads, resolve_threads
-from ..kernels.matrices import rbf_kernel
+from ..kernels.matrices import kernel_matrix
 from .joint_inputs import Scaling, as_predictions, spaced_rows
 
 MAX_LANDMARKS = 2000
@@ -95,7 +95,7 @@ class RelevanceLoss:
     def _log_likelihood(self, relevance: Array, noise: float) -> tuple[float, Array]:
         n, rows, n_threads = len(self.target), self.landmark_rows, self.n_threads
         stretched = self.inputs * np.sqrt(relevance)
-        kernel = rbf_kernel(stretched, stretched[rows], gamma=1.0, n_threads=n_threads)
+        kernel = kernel_matrix(stretched, stretched[rows], 1.0, n_threads)
         prior = kernel[rows] + _JITTER * np.eye(len(rows))
         prior_inverse, prior_log_det = _invert(prior)
         inverse, log_det = _invert(crossprod(kernel, kernel, n_threads) + noise * prior)

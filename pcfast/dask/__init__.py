@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._inputs.arrays import row_shape
 from .._inputs.checks import Array, require_finite
 from .._inputs.options import check_flag, check_number
 from .._runtime.extras import needs_extra
@@ -201,6 +202,6 @@ def _hsic(
 
 
 def _like(gradient: da.Array, X: Any) -> da.Array:
-    gradient = gradient[:, 0] if np.ndim(X) == 1 else gradient
+    gradient = gradient.reshape(len(gradient), *(X.shape[1:] if isinstance(X, da.Array) else row_shape(X)))
     known = isinstance(X, da.Array) and not np.isnan(X.shape).any()
     return gradient.rechunk(X.chunks) if known else gradient

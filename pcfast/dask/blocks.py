@@ -34,10 +34,10 @@ def as_matrix(name: str, value: Any) -> da.Array:
         return da.from_array(as_rows(name, value, finite=False), ("auto", -1), name=False)
     if np.isnan(value.shape).any():
         value = value.copy().compute_chunk_sizes()
-    if value.ndim not in (1, 2) or not value.size:
+    if not value.ndim or not value.size:
         raise ValueError(f"{name} must have shape (rows, features) and not be empty, got {value.shape}.")
     dtype = as_floats(name, np.empty(0, value.dtype)).dtype
-    rows = value[:, None] if value.ndim == 1 else value
+    rows = value.rechunk(dict.fromkeys(range(1, value.ndim), -1)).reshape(len(value), -1)
     rows = rows.rechunk((tuple(size for size in rows.chunks[0] if size), -1))
     return rows.map_blocks(_as_floats, name, dtype=dtype, meta=np.empty((0, 0), dtype))
 

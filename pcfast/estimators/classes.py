@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from .._inputs.arrays import as_cells
 from .._inputs.checks import Array
-from .._inputs.columns import is_blank
 from ..references.black_box import Outputs
 
 _PLACEHOLDERS = {-1, "", "nan", "None", "<NA>"}  # usual marks of a missing label, not new classes
@@ -19,12 +19,8 @@ _ROUNDING = 0.02  # how far probabilities may be from their bounds, as after hal
 
 def read_labels(y: Any) -> Array:
     """One class a row as Python values, with None where there is no label."""
-    y = y.to_pylist() if hasattr(y, "to_pylist") and not hasattr(y, "schema") else y
-    cells = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asanyarray(y)
-    if cells.ndim != 1:
-        cells = column_or_1d(cells, warn=True)
-    values = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells.tolist())
-    return np.fromiter((None if is_blank(cell) else cell for cell in values), dtype=object, count=len(cells))
+    cells = as_cells(y)
+    return cells if cells.ndim == 1 else column_or_1d(cells, warn=True)
 
 
 @dataclass(frozen=True)

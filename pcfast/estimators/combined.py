@@ -11,7 +11,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.checks import Array
+from .._inputs.arrays import as_cells
+from .._inputs.checks import Array, as_vector
 from .._inputs.containers import as_container, copy_rows, shape_of, take_rows
 from .._inputs.matching import labels_of
 from .._inputs.options import Seed
@@ -178,10 +179,7 @@ def _embed(features: Any, rows: Any, columns: Any) -> Any:
 
 def _unlabelled(value: Any) -> Any:
     """A pandas object that is already in the rows' order, as an array that pairs by position."""
-    if labels_of(value, "index") is None:
-        return value
-    array = value.to_numpy()
-    return value.to_numpy(dtype=object, na_value=None) if array.dtype.kind == "O" else array
+    return value if labels_of(value, "index") is None else as_cells(value)
 
 
 def labels_to_score(X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
@@ -193,4 +191,8 @@ def labels_to_score(X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
 def labelled_weights(sample_weight: Any, is_labelled: Array) -> Array | None:
     if not is_labelled.any():
         raise ValueError("score needs labels, but y has none.")
-    return None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)[is_labelled]
+    return (
+        None
+        if sample_weight is None
+        else as_vector("sample_weight", sample_weight, allow_nan=True)[is_labelled]
+    )

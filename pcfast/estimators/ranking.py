@@ -16,7 +16,7 @@ from .._inputs.options import Seed, as_generator, check_choice, check_count, che
 from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.bandwidth import resolve_gamma
 from ..kernels.features import NystroemBasis
-from ..kernels.matrices import kernel_matmul
+from ..kernels.matrices import kernel_product
 from ..metrics import kendall_score
 from .rank_solver import ListedPairs, RatedPairs, minimise_rank_loss
 
@@ -108,7 +108,7 @@ class RankSVM(BaseEstimator):
     def _score_rows(self, rows: Array, n_threads: int) -> Array:
         if self.landmarks_ is None or self.gamma_ is None:
             return np.einsum("ij,j->i", rows, self.coef_)  # bound by memory: BLAS threads add nothing
-        return kernel_matmul(rows, self.landmarks_, self.coef_, gamma=self.gamma_, n_threads=n_threads)
+        return kernel_product(rows, self.landmarks_, self.coef_, self.gamma_, n_threads)
 
     def _kernel_basis(self, rows: Array, n_threads: int) -> NystroemBasis:
         size = check_count("n_components", self.n_components, maximum=MAX_COMPONENTS)

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
 
-from .._inputs.checks import Array, as_rows
+from .._inputs.checks import Array, as_floats, as_rows
 from ..references.black_box import Outputs
 from ..references.interfaces import (
     SCORING_METHODS,
@@ -59,10 +59,11 @@ class CombinedRegressor(RegressorMixin, CombinedModel):
         return float(np.mean(scores))
 
     def _read_labels(self, y: Any) -> Array:
-        values = as_rows("y", y, dtype=np.float64, finite=False)
+        given = as_floats("y", y, dtype=np.float64)
+        values = as_rows("y", given, finite=False, flatten=False)
         if values.shape[1] > 1:
             return values
-        return column_or_1d(values, warn=True) if np.asarray(y).ndim > 1 else values[:, 0]
+        return column_or_1d(values, warn=True) if given.ndim > 1 else values[:, 0]
 
     def _fit_scores(self, outputs: Outputs, y: Array, state: dict[str, Any]) -> tuple[Array, Array]:
         width, n_targets = outputs.values.shape[1], y[0].size

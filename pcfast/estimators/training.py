@@ -10,8 +10,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
+from .._inputs.arrays import as_cells
 from .._inputs.checks import Array
-from .._inputs.columns import as_texts, is_blank
+from .._inputs.columns import as_texts
 from .._inputs.containers import take_rows
 from ..references.black_box import BlackBoxError, Outputs
 
@@ -35,8 +36,8 @@ class Trainer:
         except BlackBoxError as error:
             if not isinstance(error.__cause__, NotFittedError) or self.y is None or not hasattr(box, "fit"):
                 raise
-        cells = np.asarray(self.y, dtype=object)
-        labelled = np.flatnonzero([not any(map(is_blank, row)) for row in cells.reshape(len(cells), -1)])
+        cells = as_cells(self.y)
+        labelled = np.flatnonzero([None not in row.tolist() for row in cells.reshape(len(cells), -1)])
         y = np.array(cells[labelled].tolist())
         model = clone(box).fit(take_rows(self.rows, labelled), y)
         outputs = call(model, self.rows)
@@ -55,7 +56,7 @@ class Trainer:
     def _folds(self, labelled: Array, classes: Array) -> Array:
         rng = np.random.default_rng(self.seed)
         if self.groups is not None:
-            names = as_texts(np.asarray(self.groups, dtype=object)[labelled].tolist())
+            names = as_texts(as_cells(self.groups)[labelled].tolist())
             groups = np.unique(names, return_inverse=True)[1]
             return rng.permutation(groups.max() + 1)[groups] % _N_FOLDS
         return np.argsort(np.lexsort((rng.random(len(labelled)), classes))) % _N_FOLDS

@@ -14,7 +14,7 @@ from .._inputs.options import check_count, check_number
 from .._runtime.threads import blas_threads, resolve_threads
 from .inputs import Kernel
 from .landmarks import MAX_LANDMARKS
-from .matrices import rbf_kernel
+from .matrices import kernel_matrix
 
 # A landmark is dropped when the others explain all but this much of its kernel with itself. Keeping it
 # would add more rounding noise than signal in that precision.
@@ -39,7 +39,7 @@ class NystroemBasis:
         points, threads = as_rows("landmarks", landmarks), resolve_threads(n_threads)
         check_count("The number of landmarks", len(points), maximum=MAX_LANDMARKS)
         gamma = check_number("gamma", gamma)
-        gram = rbf_kernel(points.astype(np.float64), gamma=gamma, n_threads=threads)
+        gram = kernel_matrix(points.astype(np.float64), None, gamma, threads)
         with blas_threads(1 if len(points) < 2000 else threads):
             upper, pivots, rank, _ = lapack.dpstrf(
                 gram.T, tol=_LEAST_RESIDUAL[points.itemsize], overwrite_a=True

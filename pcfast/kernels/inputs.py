@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from .._inputs.arrays import row_shape
 from .._inputs.checks import Array, as_floats, as_rows, as_vector, require_finite
 from .._inputs.matching import labels_of, match_labels
 from .bandwidth import gammas_for, measure
@@ -25,6 +26,9 @@ def same_columns(X: Any, Y: Any) -> tuple[Array, Array]:
     y = as_rows("Y", Y, finite=False)
     if x.shape[1] != y.shape[1]:
         raise ValueError(f"X and Y must have the same columns, but have shapes {x.shape} and {y.shape}.")
+    ours, theirs = (tuple(getattr(sample, "shape", ())) for sample in (X, Y))
+    if min(len(ours), len(theirs)) > 2 and ours[1:] != theirs[1:]:  # such as channels first and last
+        raise ValueError(f"X and Y must have rows of one shape, but have shapes {ours} and {theirs}.")
     return x, y
 
 
@@ -63,6 +67,8 @@ def as_length_scale(name: str, scales: Any, sample: Any, n_features: int) -> Arr
         scales = as_floats(
             name, match_labels(name, scales, "columns", labels_of(sample, "columns"), "the sample")
         )[0]
+    elif np.ndim(scales) > 1 and np.shape(scales) == row_shape(sample):  # as images' std(0) gives
+        scales = as_floats(name, scales).ravel()
     scales = match_labels(name, scales, "index", labels_of(sample, "columns"), "the sample's columns")
     vector = as_vector(name, scales, length=n_features)
     if vector.min() <= 0:
@@ -96,7 +102,7 @@ def count_pairs(name: str, n_rows: int, weights: Array | None, unbiased: bool) -
 def like_input(gradient: Array, X: Any, rows: Array) -> Array:
     """A gradient by `rows` in the precision and shape of the argument X that they came from."""
     gradient = gradient.astype(rows.dtype, copy=False)
-    return gradient[:, 0] if rows.shape[1] == 1 and np.ndim(X) == 1 else gradient
+    return gradient.reshape(len(rows), *row_shape(X))
 
 
 def _with_weight(samples: dict[str, Array], weights: tuple[Array | None, ...]) -> dict[str, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from .._inputs.arrays import row_shape
 from .._inputs.checks import Array, as_rows, require_finite
 from .._inputs.matching import labels_of, match_labels
 from .._runtime.threads import resolve_threads
@@ -30,10 +31,16 @@ def rbf_kernel(
     threads = resolve_threads(n_threads)
     symmetric = Y is None or Y is X
     x, y = (as_rows("X", X, finite=False),) * 2 if symmetric else same_columns(X, Y)
-    samples = {"X": x} if symmetric else {"X": x, "Y": y}
     if not isinstance(gamma, str):
         gamma = 1 / x.shape[1] if gamma is None else resolve_gamma(gamma, x)
-    frame = _frame(gamma, samples, threads)
+    return kernel_matrix(x, None if symmetric else y, gamma, threads)
+
+
+def kernel_matrix(x: Array, y: Array | None, gamma: Gamma, threads: int) -> Array:
+    """`rbf_kernel` on float matrices that are already checked."""
+    symmetric, x = y is None, np.ascontiguousarray(x)
+    y = x if y is None else np.ascontiguousarray(y)
+    frame = _frame(gamma, {"X": x} if symmetric else {"X": x, "Y": y}, threads)
     out = np.empty((len(x), len(y)), frame.dtype)
     if symmetric:
         _native.kernel_store(_pack(frame, "X", x, slice(None), threads), None, out, False, threads)
@@ -46,13 +53,21 @@ def rbf_kernel(
 def kernel_matmul(X: Any, Y: Any, V: Any, *, gamma: Gamma = "mean", n_threads: int | None = None) -> Array:
     """K(X, Y) @ V without storing K. V is a vector or a matrix with one row for each row of Y.
 
-    `gamma` is as in `mmd2`: a number, several numbers, or a rule that is applied to the pooled rows.
+    `gamma` is as in `mmd2`: a number, several numbers, or a rule that is applied to the pooled rows. Its
+    default is "mean", where that of `rbf_kernel` is 1 / d: pass one gamma to both to compare them.
     """
     threads = resolve_threads(n_threads)
     x, y = same_columns(X, Y)
     values = as_rows("V", match_labels("V", V, "index", labels_of(Y, "index"), "Y"), finite=False)
     if len(values) != len(y):
         raise ValueError(f"V must have one row for each of the {len(y)} rows of Y, but has {len(values)}.")
+    return kernel_product(x, y, values, gamma, threads).reshape(len(x), *row_shape(V))
+
+
+def kernel_product(x: Array, y: Array, values: Array, gamma: Gamma, threads: int) -> Array:
+    """`kernel_matmul` on float arrays that are already checked."""
+    shape = len(x), *values.shape[1:]
+    x, y, values = map(np.ascontiguousarray, (x, y, values.reshape(len(y), -1)))
     dtype, out = np.result_type(x, y, values), None
     if x.shape[1] <= MOST_FEATURES:
         bandwidths = len(gamma) if isinstance(gamma, list | tuple) else 1
@@ -63,8 +78,7 @@ def kernel_matmul(X: Any, Y: Any, V: Any, *, gamma: Gamma = "mean", n_threads: i
             out = matmul_on_grid(x, y, values, gamma, by_pairs, threads)
     if out is None:
         out = _matmul_by_pairs(x, y, values, gamma, threads)
-    out = out.astype(dtype, copy=False)
-    return out[:, 0] if np.ndim(V) == 1 else out
+    return out.astype(dtype, copy=False).reshape(shape)
 
 
 def _matmul_by_pairs(x: Array, y: Array, values: Array, gamma: Gamma, threads: int) -> Array:

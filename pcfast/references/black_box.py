@@ -8,13 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from sklearn.utils import gen_batches
 
 from .._inputs.checks import Array, as_floats, as_rows, require_finite
 from .._inputs.containers import copy_rows, shape_of, take_rows
 from .._inputs.forms import as_table
 from .._inputs.matching import column_labels, labels_of, match_labels
 from . import neural
-from .interfaces import CLASS_METHODS, SCORING_METHODS, fitted_columns, function_of, predicted_classes
+from .interfaces import (
+    CLASS_METHODS,
+    MAPPING_METHODS,
+    SCORING_METHODS,
+    fitted_columns,
+    function_of,
+    predicted_classes,
+)
 
 BATCH_SIZE = 1024
 _MODEL_BATCH_SIZE = 16 * BATCH_SIZE  # a pipeline's call costs milliseconds, however few the rows
@@ -90,8 +98,8 @@ def call_black_box(
         if order is not None and names is not None and set(names) == set(order):
             outputs, names = match_labels("its output", outputs, "columns", order, "before"), tuple(order)
         values = as_floats("its output", outputs)
-        is_squeezed = n_rows == 1 and values.ndim < 2
-        checked = as_rows("its output", values.reshape(1, -1) if is_squeezed else values, finite=False)
+        matrix = values.reshape(1, -1) if n_rows == 1 and values.ndim < 2 else values  # it was squeezed
+        checked = as_rows("its output", matrix, finite=False, flatten=methods is MAPPING_METHODS)
         require_finite("its output", checked, allow_nan=allow_nan)
     except (TypeError, ValueError) as error:
         raise BlackBoxError(f"{name} cannot be used: {error}") from error
@@ -108,10 +116,9 @@ def call_in_batches(
     if n_rows <= size:
         return call_black_box(name, box, rows, columns, methods, allow_nan=allow_nan)
     batches: list[Outputs] = []
-    for start in range(0, n_rows, size):
-        batch, title = take_rows(rows, slice(start, start + size)), name
-        if start:
-            title = f"{name}, on the batch from row {start},"
+    for run in gen_batches(n_rows, size):
+        title = f"{name}, on the batch from row {run.start}," if run.start else name
+        batch = take_rows(rows, run)
         batches.append(call_black_box(title, box, batch, columns, methods, allow_nan=allow_nan))
         check_width(name, batches[-1].values, batches[0].values.shape[1])
     return Outputs(np.vstack([each.values for each in batches]), batches[0].names)

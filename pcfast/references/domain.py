@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -11,8 +12,9 @@ from typing import Any, NamedTuple, Self
 import joblib
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import gen_batches
 
-from .._inputs.checks import Array, as_rows
+from .._inputs.checks import Array, as_floats, as_rows
 from .._inputs.containers import take_rows
 from .._inputs.forms import TableForm
 from .._inputs.matching import labels_of
@@ -109,7 +111,7 @@ class ReferenceDomain:
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
-        return f"ReferenceDomain(X of shape {np.shape(self.X)}, predictors={list(self.predictors)}{name})"
+        return f"ReferenceDomain(X of shape {self._shape}, predictors={list(self.predictors)}{name})"
 
     def given_charts(self) -> dict[Hashable, Any]:
         """The `chart` option as a dict by name."""
@@ -122,7 +124,7 @@ class ReferenceDomain:
     ) -> dict[Any, Any]:
         """The charts for a target X of `width` columns. The ChartMaps among them may be unfitted."""
         needed_by = "same_space=True" if self.same_space else ""
-        columns = shared_columns(X, self.X, (width, self._width()), needed_by=needed_by)
+        columns = shared_columns(X, self.X, (width, self.width), needed_by=needed_by)
         is_shared = columns is not None and self.same_space in (None, True)
         charts = self.given_charts() or {
             name: name for name in (_BUILT_IN_CHARTS if is_shared else ["learnt"])
@@ -159,7 +161,7 @@ class ReferenceDomain:
 
         Rows are mapped a block at a time, so all mapped rows are never held at once.
         """
-        sizes, width, own_columns = self._batch_sizes(), self._width(), labels_of(self.X, "columns")
+        sizes, width, own_columns = self._batch_sizes(), self.width, labels_of(self.X, "columns")
         largest = max(sizes.values())
         step = largest * max(1, _BLOCK_ELEMENTS // (largest * max(width, rows.shape[1])))
         call = self._caller()
@@ -169,15 +171,15 @@ class ReferenceDomain:
                 where = f"of domain {label!r}" + (f" (under chart {chart_name!r})" if len(charts) > 1 else "")
                 is_users = raw is not None and not isinstance(chart, ChartMap)
                 takes_raw = is_users and (is_encoded or fitted_columns(chart) is not None)
-                for start in range(0, len(rows), step):
-                    block = take_rows(raw if takes_raw else rows, slice(start, start + step))
+                for run in gen_batches(len(rows), step):
+                    block = take_rows(raw if takes_raw else rows, run)
                     title = f"Chart {chart_name!r} of domain {label!r}"
                     mapped = self._map_rows(title, chart, block, columns)
                     for name, size in sizes.items():
                         title = f"Reference {name!r} {where}"
                         batches = outputs.setdefault((chart_name, name), [])
-                        for first in range(0, len(mapped), size):
-                            batch = mapped[first : first + size]
+                        for part in gen_batches(len(mapped), size):
+                            batch = mapped[part]
                             given = self._like_sample(self.predictors[name], batch)
                             try:
                                 batches.append(call(title, self.predictors[name], given, own_columns))
@@ -192,14 +194,16 @@ class ReferenceDomain:
         mapped = call_black_box(
             title, chart, rows, columns, MAPPING_METHODS, order=labels_of(self.X, "columns")
         ).values
-        if mapped.shape[1] != self._width():
+        if mapped.shape[1] != self.width:
             raise BlackBoxError(
-                f"{title} returned {mapped.shape[1]} column(s), but the domain's X has {self._width()}."
+                f"{title} returned {mapped.shape[1]} column(s), but the domain's X has {self.width}."
             )
         return np.clip(mapped, *self._range) if self.clip else mapped
 
     def _like_sample(self, predictor: Any, batch: Array) -> Any:
-        """For a model that was fitted to a table, the sample's kind of table with its dtypes."""
+        """Rows in the shape of the sample's, or for a model of a table, its kind of table with its dtypes."""
+        if len(self._shape) > 2:
+            return batch.reshape(-1, *self._shape[1:])
         columns = labels_of(self.X, "columns")
         if columns is None or not self.match_columns or fitted_columns(predictor) is None:
             return batch
@@ -223,8 +227,14 @@ class ReferenceDomain:
         sample = as_rows("X", self.X)
         return sample.min(axis=0), sample.max(axis=0)
 
-    def _width(self) -> int:
-        return (*np.shape(self.X), 1)[1]
+    @cached_property
+    def _shape(self) -> tuple[int, ...]:
+        return as_floats("X", self.X).shape
+
+    @property
+    def width(self) -> int:
+        """How many numbers a row of the sample has."""
+        return math.prod(self._shape[1:])
 
     def _caller(self) -> Callable[..., Array]:
         """A predictor's call, through the cache if there is one."""

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from .._inputs.arrays import as_array, is_tensor
 from .._inputs.columns import Table, as_numbers, as_texts, kind_of, read_rows
 
 _mode_locks: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -70,15 +71,15 @@ def _as_tensor(torch: Any, module: Any, rows: Any) -> Any:
     """Numeric rows as a tensor, in which integers stay so for an embedding. Other rows stay as they are."""
     if hasattr(rows, "toarray"):
         rows = rows.toarray()
-    array = np.asarray(rows)
-    if array.dtype.kind not in "fiub":
-        table = read_rows(rows)
-        if not isinstance(table, Table):
-            array = np.asarray(table)
-        elif all(kind_of(column) in ("numbers", "blank") for column in table.columns):
-            array = np.column_stack([as_numbers(column) for column in table.columns])
-        else:
-            return rows
+    table = read_rows(rows)
+    if not isinstance(table, Table):
+        array = np.asarray(table)
+    elif all(kind_of(column) in ("numbers", "blank") for column in table.columns):
+        array = np.column_stack([as_numbers(column) for column in table.columns])
+    else:
+        return rows
+    if not np.isnan(array).any() and (plain := np.asarray(rows)).dtype.kind in "fiub":
+        array = plain  # with its own shape, and its integers
     embeddings = torch.nn.Embedding | torch.nn.EmbeddingBag
     if array.dtype.kind in "iu" and any(isinstance(part, embeddings) for part in module.modules()):
         return torch.from_numpy(array.astype(np.int64))
@@ -107,15 +108,9 @@ def _evaluation_mode(module: Any) -> Iterator[None]:
 
 def without_tensors(outputs: Any) -> Any:
     """A tensor as an array. Of a tuple or dict of tensors, that is the logits, or else the first."""
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return outputs
     first = outputs
     if isinstance(outputs, Mapping) and outputs:
         first = outputs["logits"] if "logits" in outputs else next(iter(outputs.values()))
     elif isinstance(outputs, tuple) and outputs:
         first = outputs[0]
-    if not torch.is_tensor(first):
-        return outputs
-    first = first.dequantize() if first.is_quantized else first.detach()
-    return first.cpu().to(torch.promote_types(first.dtype, torch.float32)).numpy()
+    return as_array(first) if is_tensor(first) else outputs

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from .._steps import StepModel
 from .._steps.model import SOURCES
 from ..alignment.chart import ChartMap
@@ -108,7 +106,7 @@ def combination_result(result: Any) -> None:
 def predictor_combiner(model: Any) -> None:
     _agree("the list of the charts' domains", list(model.charts_), list(model.domains_))
     for label, charts in model.charts_.items():
-        width = (*np.shape(model.domains_[label].X), 1)[1]
+        width = model.domains_[label].width
         for chart in charts.values():
             if isinstance(chart, ChartMap):
                 _agree(f"the width of a chart into {label!r}", len(chart.chart_.offset), width)

@@ -7,7 +7,7 @@ field needs a `default`, which is its value in older files.
 from __future__ import annotations
 
 from .._inputs.encoder import RowEncoder
-from .._inputs.parts import Categories, Dates, Numbers, SparseAxes, Text
+from .._inputs.parts import Categories, Dates, Numbers, SparseAxes, Text, Vectors
 from .._steps import StepModel
 from ..alignment.chart import ChartMap
 from ..alignment.maps.affine import Chart, Correction, TrendForm
@@ -238,6 +238,7 @@ _ROWS = [
     ),
     Kind("category_column", Categories, {"column": COUNT, "categories": tuple_of(TEXT)}),
     Kind("date_column", Dates, {"column": COUNT, "fill": NUMBER}),
+    Kind("vector_column", Vectors, {"column": COUNT, "fill": floats("entries")}),
     Kind("sparse_projection", SparseAxes, {"used": positions("used"), "axes": floats("used axes")}),
     Kind("text_column", Text, {"column": COUNT, "words": instance(SparseAxes)}),
     Kind(
@@ -247,7 +248,7 @@ _ROWS = [
             "n_columns": size("columns"),
             "names": optional(tuple_of(ANY, "columns")),
             "numbers": optional(instance(Numbers)),
-            "others": tuple_of(instance(Categories, Dates, Text)),
+            "others": tuple_of(instance(Categories, Dates, Vectors, Text)),
             "sparse": optional(instance(SparseAxes)),
         },
         check=consistency.row_encoder,

@@ -9,6 +9,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from .._inputs.arrays import as_array
 from .._inputs.checks import Array, as_floats
 from .._inputs.forms import TableForm, as_table
 from .._inputs.matching import labels_of
@@ -47,7 +48,7 @@ class ManifestWriter:
             parts = as_floats("A DataFrame", value), columns.tolist(), *TableForm.of(value)
             return ["table", *map(self.write, parts)]
         if hasattr(value, "__array__"):
-            array = np.asarray(value)
+            array = as_array(value)
             if array.dtype.kind == "O":
                 return ["objects", self.write(array.ravel().tolist()), list(array.shape)]
             self.arrays.append(array)

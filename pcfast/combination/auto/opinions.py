@@ -10,7 +10,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ...kernels.matrices import rbf_kernel
+from ...kernels.matrices import kernel_matrix
 from .sample import Sample, difference
 
 N_LANDMARKS = 256
@@ -30,7 +30,7 @@ def feature_importance(pool: Sample, features: Step, scores: Step) -> Array:
     weights = np.ones(points.shape[1])
     for _ in range(2):
         scaled = points * weights / np.linalg.norm(points.std(axis=0) * weights + 1e-12)
-        kernel = rbf_kernel(scaled, gamma=BROAD, n_threads=1)
+        kernel = kernel_matrix(scaled, None, BROAD, 1)
         pulls = cho_solve(cho_factor(kernel + 0.05 * np.eye(len(kernel)), check_finite=False), goal)
         gradients = (
             kernel @ (pull[:, None] * scaled) - (kernel @ pull)[:, None] * scaled for pull in pulls.T
@@ -43,7 +43,7 @@ def feature_importance(pool: Sample, features: Step, scores: Step) -> Array:
 def towards_smoothed(pool: Sample, points: Step, centred: Step) -> Step:
     """By kernel ridge regression. A model's outputs jitter from row to row, and much of that is error."""
     landmarks, scores = pool[points][:N_LANDMARKS].astype(np.float64), pool[centred]
-    design = rbf_kernel(pool[points], landmarks, BROAD, n_threads=1)
+    design = kernel_matrix(pool[points], landmarks, BROAD, 1)
     gram = design.T @ design
     normal = gram + 0.3 * design[:N_LANDMARKS] + 1e-9 * gram[0, 0] * np.eye(len(gram))
     factor = cho_factor(normal, check_finite=False)

@@ -10,7 +10,7 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 
 from ..._inputs.checks import Array
 from ..._steps import Step, step
-from ...kernels.matrices import rbf_kernel
+from ...kernels.matrices import kernel_matrix
 from .folds import Folds
 from .sample import Sample, weighted_sum
 
@@ -31,7 +31,7 @@ class Kernel:
         """The matrix at an amplitude of 1."""
         if self.gamma is None:
             return rows @ (rows if landmarks is None else landmarks).T
-        return rbf_kernel(rows, landmarks, self.gamma, n_threads=1)
+        return kernel_matrix(rows, landmarks, self.gamma, 1)
 
     def expansion(self, landmarks: Array, coefficients: Array) -> Step:
         coefficients = self.amplitude * coefficients

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from ..._inputs.checks import Array
-from ...kernels.matrices import rbf_kernel
+from ...kernels.matrices import kernel_matrix
 from .process import inverse
 
 # Log amplitudes are Gaussian. Half of their variance is shared: where one kernel finds much, others will.
@@ -87,7 +87,7 @@ def tune_length_scales(points: Array, owners: Array, others: Array, root: Array,
         kernel, slope = np.zeros((2, n_rows, n_rows), np.float32)
         single = scaled.astype(np.float32)
         for amplitude, gamma in MIXED_BANDWIDTHS:
-            part = rbf_kernel(single, gamma=gamma, n_threads=1)
+            part = kernel_matrix(single, None, gamma, 1)
             kernel += amplitude * part
             slope += amplitude * gamma * part
         factor = np.exp(logs[0]) * weights
