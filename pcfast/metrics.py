@@ -11,6 +11,9 @@ from scipy.stats import kendalltau
 from ._inputs.checks import Array, as_vector
 from ._inputs.matching import labels_of, match_labels
 
+_ENOUGH_PAIRS = 50_000
+_MIN_PARTNERS = 8
+
 
 def kendall_score(y_true: ArrayLike, scores: ArrayLike) -> float:
     """Kendall's τ over the pairs that the truth does not tie: (concordant − discordant) / those pairs.
@@ -43,3 +46,25 @@ def untied_pairs(values: Array) -> int:
     """How many unordered pairs of entries differ."""
     counts = np.unique(values, return_counts=True)[1].astype(np.int64)
     return (len(values) ** 2 - int(counts @ counts)) // 2
+
+
+def rated_pairs(ratings: Array) -> Array:
+    """Positions (higher, lower) that the ratings order: all, or a repeatable sample of linear size."""
+    rows = np.flatnonzero(~np.isnan(ratings))
+    if len(rows) * (len(rows) - 1) // 2 <= _ENOUGH_PAIRS:
+        first, second = rows[np.stack(np.triu_indices(len(rows), 1))]
+    else:
+        # Partners are drawn among the other ratings, so that a rare rating still gets its pairs.
+        rows = rows[np.argsort(ratings[rows], kind="stable")]
+        start, stop = (np.searchsorted(ratings[rows], ratings[rows], side) for side in ("left", "right"))
+        n_others = len(rows) - (stop - start)
+        if not n_others.any():
+            return np.empty((0, 2), dtype=np.intp)
+        rng, size = np.random.default_rng(0), max(_ENOUGH_PAIRS, _MIN_PARTNERS * len(rows))
+        own = rng.choice(len(rows), size, p=n_others / n_others.sum())
+        other = rng.integers(n_others[own])
+        first, second = rows[own], rows[np.where(other < start[own], other, other + (stop - start)[own])]
+    pairs = np.column_stack([first, second])
+    return np.concatenate(
+        [pairs[ratings[first] > ratings[second]], pairs[ratings[first] < ratings[second], ::-1]]
+    )

@@ -10,7 +10,7 @@ LAYERS = [
     {"_native"},
     {"_inputs"},
     {"_runtime"},
-    {"kernels"},
+    {"_arrays", "kernels"},
     {"_steps"},
     {"metrics"},
     {"alignment", "combination"},

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse
+import scipy.special
 
 from .._inputs.checks import Array
 from ..kernels.matrices import kernel_product
@@ -146,9 +147,7 @@ def row_max(x: Array) -> Array:
 
 @operation(shapes.per_column)
 def softmax(x: Array) -> Array:
-    odds = np.exp(x - row_max(x))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+    return np.asarray(scipy.special.softmax(x, axis=1))
 
 
 @operation(shapes.normalize)

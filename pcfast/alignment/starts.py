@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._arrays.scaling import Scaling
 from .._inputs.checks import Array
 from .inputs import Sides
 from .maps.affine import Chart
-from .maps.geometry import row_blocks
 from .quality import GOOD_COST, cost, judge
 from .samples.scaled import ChartData, Principal, ScaledSample
 
@@ -41,9 +41,9 @@ def start_chart(name: str, data: ChartData) -> Chart:
     assert columns is not None
     if name == "identity":
         return Chart(target.center, target.center[columns], columns, np.ones_like(reference.center))
-    spread, wanted = _column_spread(target)[columns], _column_spread(reference)
-    gain = np.divide(wanted, spread, out=np.zeros_like(wanted), where=spread > 0)
-    return Chart(target.center, reference.center, columns, gain * (target.scale / reference.scale))
+    ours, theirs = (Scaling.standardising(sample.rows).scale for sample in (target, reference))
+    gain = np.divide(ours[columns], theirs, out=np.zeros_like(theirs), where=theirs > 0)
+    return Chart(target.center, reference.center, columns, gain.astype(reference.center.dtype))
 
 
 def _matched_axes(target: ScaledSample, reference: ScaledSample) -> Chart:
@@ -94,16 +94,6 @@ def _stretches(ours: Principal, theirs: Principal, residual_stretch: float) -> t
         if factor <= _MOST_INFLATION:
             break
     return stretch, factor
-
-
-def _column_spread(sample: ScaledSample) -> Array:
-    squares = np.zeros(len(sample.center))
-    for block in row_blocks(*sample.rows.shape):
-        rows = sample.normalize(sample.rows[block])
-        squares += np.einsum("ij,ij->j", rows, rows)
-    # A constant's mean is rounded, so its spread is not 0.
-    varies = (sample.rows != sample.rows[0]).any(axis=0)
-    return (np.sqrt(squares / len(sample.rows)) * varies).astype(sample.center.dtype)
 
 
 def pair_columns(ours: Array, theirs: Array) -> Array:

@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.special import softmax
 
+from .._arrays.blocks import row_blocks
+from .._arrays.scaling import Scaling
 from .._inputs.checks import Array
 from .._inputs.matching import column_labels
 from .._inputs.options import check_count, check_number
 from .._native import crossprod
 from .._runtime.threads import blas_threads, resolve_threads
-from .joint_inputs import Scaling, as_predictions, row_batches
+from .joint_inputs import as_predictions
 from .joint_tuning import CAUTION, Judge, Setting, TunedFit, check_grid, check_steps, grid_axis, shares
 
 MAX_REFERENCES = 2000
@@ -43,7 +45,7 @@ class DiffusionModel:
         )
         improved = self.slope * scores + self.offset
         with blas_threads(resolve_threads(n_threads)):
-            for batch in row_batches(len(scores)):
+            for batch in row_blocks(len(scores)):
                 improved[batch] += self.scaling.apply(references[batch]) @ self.weights
         return improved
 
@@ -91,7 +93,7 @@ def fit_diffusion(
     # Every iterate is a mixture of the initial scores and the references, so their correlations suffice.
     with blas_threads(1):
         correlations = np.zeros((references.shape[1] + 1,) * 2)
-        for block in map(standardised, row_batches(len(initial))):
+        for block in map(standardised, row_blocks(len(initial))):
             correlations += crossprod(block, block, n_threads) / len(initial)
         settings: list[dict[str, float]] = [{"n_steps": 0}]
         mixtures = [np.eye(1, len(correlations))[0]]

@@ -1,48 +1,13 @@
-"""Scores and references as the paper's methods see them: centred and of unit variance (Eq. 3)."""
+"""The scores and references that the paper's methods take, and the rows that they sample."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._inputs.checks import Array, as_rows, as_vector
 from .._inputs.matching import labels_of, match_labels
-
-_BATCH_ROWS = 4096
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """The map (values − centre) · scale, column by column."""
-
-    centre: Array
-    scale: Array
-
-    @classmethod
-    def standardising(cls, values: Array) -> Scaling:
-        """To mean 0 and variance 1. A column that is constant up to rounding maps to 0."""
-        low, high = values.min(axis=0).astype(float), values.max(axis=0).astype(float)
-        varies = high - low > 2 * np.finfo(values.dtype).eps * np.maximum(high, -low)
-        extent = np.where(varies, high - low, 1.0)  # dividing by it keeps the squares in range
-        centre = values.mean(axis=0, dtype=float)
-        rough, squares = cls(centre, 1 / extent), np.zeros_like(centre)
-        for batch in row_batches(len(values)):
-            block = rough.apply(values[batch])
-            squares += np.einsum("i...,i...->...", block, block)
-        deviation = np.sqrt(np.where(varies, squares / len(values), np.inf))
-        return cls(np.asarray(centre), np.asarray(rough.scale / deviation))
-
-    def apply(self, values: Array) -> Array:
-        scaled = np.subtract(values, self.centre, dtype=float)
-        scaled *= self.scale
-        return scaled
-
-
-def row_batches(n_rows: int) -> Iterator[slice]:
-    return (slice(start, start + _BATCH_ROWS) for start in range(0, n_rows, _BATCH_ROWS))
 
 
 def spaced_rows(n_rows: int, count: int) -> Array:

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 
+from .._arrays.blocks import row_blocks
+from .._arrays.scaling import Scaling
 from .._inputs.checks import Array, as_rows, as_vector
 from .._inputs.matching import column_labels, labels_of, match_labels
 from .._inputs.options import check_count, check_number
@@ -21,7 +23,7 @@ from .._native import crossprod
 from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.features import NystroemBasis
 from ..kernels.matrices import kernel_product
-from .joint_inputs import Scaling, as_predictions, row_batches, spaced_rows
+from .joint_inputs import as_predictions, spaced_rows
 from .joint_tuning import check_steps
 from .relevance import MAX_LANDMARKS
 
@@ -46,7 +48,7 @@ class JointModel:
             scores, references, n_references=self.landmarks.shape[1], columns=self.columns
         )
         improved = self.slope * scores + self.offset
-        for batch in row_batches(len(scores)):
+        for batch in row_blocks(len(scores)):
             rows = self.scaling.apply(references[batch])
             improved[batch] += kernel_product(
                 rows, self.landmarks, self.weights, 1.0, resolve_threads(n_threads)
@@ -93,7 +95,7 @@ class JointSpace:
         rank = self.basis.factor.shape[1]
         self.features, gram = np.empty((len(references), rank)), np.zeros((rank, rank))
         with blas_threads(1):
-            for batch in row_batches(len(references)):
+            for batch in row_blocks(len(references)):
                 block = self.basis.transform(self.scaling.apply(references[batch]), n_threads=n_threads)
                 self.features[batch] = block
                 gram += crossprod(block, block, n_threads)

@@ -9,17 +9,16 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.sparse import csc_array
 
+from .._arrays.blocks import row_blocks
 from .._inputs.checks import Array, as_pairs, as_vector
 from .._inputs.matching import labels_of, match_labels
 from .._inputs.options import check_count, check_number
-from .joint_inputs import row_batches
+from ..metrics import rated_pairs
 
 CAUTION = 1.5
 MAX_STEPS = 1000
 MAX_CANDIDATES = 10_000
 _N_FOLDS = 5
-_ENOUGH_PAIRS = 50_000
-_MIN_PARTNERS = 8
 _BATCH_ELEMENTS = 1 << 21
 
 Setting = float | tuple[float, ...] | list[float] | Array | None
@@ -63,7 +62,7 @@ class Judge:
         parts = [] if pairs is None else [as_pairs("pairs", pairs, n_rows)]
         if y is not None:
             y = match_labels("y", y, "index", labels_of(scores, "index"), "scores")
-            parts.append(_rated_pairs(as_vector("y", y, length=n_rows, allow_nan=True)))
+            parts.append(rated_pairs(as_vector("y", y, length=n_rows, allow_nan=True)))
         if not parts:
             return None
         rows, positions = np.unique(np.concatenate(parts), return_inverse=True)
@@ -106,7 +105,7 @@ class Judge:
         """Pairs × candidates: 1 for the right order, −1 for the wrong one, 0 for a tie."""
         signs = np.empty((len(self.pairs), candidates.shape[1]), dtype=np.int8)
         candidates = np.ascontiguousarray(candidates)
-        for batch in row_batches(len(self.pairs)):
+        for batch in row_blocks(len(self.pairs)):
             higher, lower = candidates[self.pairs[batch].T]
             np.subtract(higher > lower, higher < lower, out=signs[batch], dtype=np.int8)
         return signs
@@ -120,28 +119,6 @@ def _lower_bound(changes: Array, degrees: Array, caution: float) -> Array:
     n_pairs = max(1.0, degrees.sum() / 2)
     gain = changes.sum(axis=0) / (2 * n_pairs)
     return gain - caution * np.linalg.norm(changes - np.outer(degrees, gain), axis=0) / n_pairs
-
-
-def _rated_pairs(ratings: Array) -> Array:
-    """The pairs that the ratings order: all of them, or a repeatable sample that is linear in the labels."""
-    rows = np.flatnonzero(~np.isnan(ratings))
-    if len(rows) * (len(rows) - 1) // 2 <= _ENOUGH_PAIRS:
-        first, second = rows[np.stack(np.triu_indices(len(rows), 1))]
-    else:
-        # Partners are drawn among the other ratings, so that a rare rating still gets its pairs.
-        rows = rows[np.argsort(ratings[rows], kind="stable")]
-        start, stop = (np.searchsorted(ratings[rows], ratings[rows], side) for side in ("left", "right"))
-        n_others = len(rows) - (stop - start)
-        if not n_others.any():
-            return np.empty((0, 2), dtype=np.intp)
-        rng, size = np.random.default_rng(0), max(_ENOUGH_PAIRS, _MIN_PARTNERS * len(rows))
-        own = rng.choice(len(rows), size, p=n_others / n_others.sum())
-        other = rng.integers(n_others[own])
-        first, second = rows[own], rows[np.where(other < start[own], other, other + (stop - start)[own])]
-    pairs = np.column_stack([first, second])
-    return np.concatenate(
-        [pairs[ratings[first] > ratings[second]], pairs[ratings[first] < ratings[second], ::-1]]
-    )
 
 
 def check_steps(name: str, value: Any) -> int:

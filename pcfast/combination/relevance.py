@@ -8,12 +8,13 @@ from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from .._arrays.scaling import Scaling
 from .._inputs.checks import Array
 from .._inputs.options import check_count, check_number
 from .._native import crossprod, matmul
 from .._runtime.threads import blas_threads, resolve_threads
 from ..kernels.matrices import kernel_matrix
-from .joint_inputs import Scaling, as_predictions, spaced_rows
+from .joint_inputs import as_predictions, spaced_rows
 
 MAX_LANDMARKS = 2000
 _JITTER = 1e-6  # keeps the likelihood smooth where landmarks coincide

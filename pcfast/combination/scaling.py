@@ -6,19 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays.axes import exact_axes
+from .._arrays.scaling import Scaling, central_range
 from .._inputs.checks import Array
 
 _KRYLOV_BLOCKS = 6
-
-
-def fences(values: Array, margin: float) -> tuple[Array, Array]:
-    """Each column's central 98% range, widened on both sides by `margin` times its length."""
-    ordered = np.sort(values, axis=0)
-    tail = min(-(-len(values) // 100), (len(values) - 1) // 4)
-    low, high = ordered[tail], ordered[-1 - tail]
-    flat = low == high  # a rare value is then all that the column has to say
-    low, high = np.where(flat, ordered[0], low), np.where(flat, ordered[-1], high)
-    return low - margin * (high - low), high + margin * (high - low)
 
 
 @dataclass(frozen=True)
@@ -32,12 +24,11 @@ class Scaler:
 
     @classmethod
     def fit(cls, values: Array, margin: float = 0.5) -> Scaler:
-        low, high = fences(values, margin)
-        width = np.where(high > low, high - low, 1).astype(np.float64)
-        unit = (np.clip(values, low, high) - low) / width  # so that squares neither overflow nor vanish
-        spread = unit.std(axis=0)
-        factor = np.divide(1 / width, spread, out=np.zeros_like(spread), where=spread > 0)
-        return cls(low, high, (low + width * unit.mean(axis=0)).astype(values.dtype), factor)
+        """It clips to each column's central 98% range, widened on both sides by `margin` times its length."""
+        low, high = central_range(values, min(-(-len(values) // 100), (len(values) - 1) // 4))
+        low, high = low - margin * (high - low), high + margin * (high - low)
+        scaling = Scaling.standardising(np.clip(values, low, high))
+        return cls(low, high, scaling.centre.astype(values.dtype), scaling.scale)
 
     def __call__(self, values: Array) -> Array:
         scaled = np.clip(values, self.low, self.high)
@@ -57,7 +48,7 @@ def principal_axes(centred: Array, count: int, rng: np.random.Generator) -> tupl
             blocks.append(np.linalg.qr(centred.T @ (centred @ blocks[-1]))[0])
         span = np.linalg.qr(np.hstack(blocks[1:]))[0]
         centred = centred @ span
-    centred = centred.astype(np.float64, copy=False)
-    variance, axes = np.linalg.eigh(centred.T @ centred / len(centred))
-    kept = np.flatnonzero(variance > 1e-8 * max(variance[-1], 1e-8))[::-1][:count]
+    axes, squares = exact_axes(centred)
+    variance = squares / len(centred)
+    kept = np.flatnonzero(variance > 1e-8 * max(variance[0], 1e-8))[:count]
     return axes[:, kept] if span is None else span @ axes[:, kept], np.sqrt(variance[kept])

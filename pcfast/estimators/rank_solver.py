@@ -11,10 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
+from .._arrays.axes import exact_axes
 from .._inputs.checks import Array
 from ..metrics import untied_pairs
 
@@ -150,7 +150,7 @@ def _principal_axes(features: Array) -> tuple[Array, Array]:
     n_sampled = 8 * _MAX_AXES if d <= _MAX_AXES else _MAX_AXES
     sample = features[:: -(-n // n_sampled)]
     is_wide = len(sample) < d
-    energies, axes = eigh(sample @ sample.T if is_wide else sample.T @ sample, driver="evd")
-    kept = energies > 1e-8 * energies[-1]
+    axes, energies = exact_axes(sample.T if is_wide else sample)
+    kept = energies > 1e-8 * energies[0]
     energies, axes = energies[kept], axes[:, kept]
     return sample.T @ (axes / np.sqrt(energies)) if is_wide else axes, energies * n / len(sample)

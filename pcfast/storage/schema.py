@@ -6,6 +6,7 @@ field needs a `default`, which is its value in older files.
 
 from __future__ import annotations
 
+from .._arrays.scaling import Scaling
 from .._inputs.encoder import RowEncoder
 from .._inputs.parts import Categories, Dates, Numbers, SparseAxes, Text, Vectors
 from .._steps import StepModel
@@ -16,7 +17,6 @@ from ..alignment.maps.radial import RadialChart, RadialForm
 from ..combination.columnwise import ColumnwiseModel
 from ..combination.diffusion import DiffusionModel
 from ..combination.intervals import Intervals
-from ..combination.joint_inputs import Scaling
 from ..combination.joint_space import JointModel
 from ..combination.out_of_fold import Validation
 from ..combination.result import CombinationModel, CombinationResult

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
 from ..._native import matmul
 from ...kernels.matrices import kernel_matmul
-from .geometry import MAX_LOG_ZOOM, RADIUS_FLOOR, radii, row_blocks, zoom
+from .geometry import MAX_LOG_ZOOM, RADIUS_FLOOR, radii, zoom
 
 
 @dataclass(frozen=True)

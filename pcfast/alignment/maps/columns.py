@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._arrays.scaling import Scaling, central_range, sorted_columns
 from ..._inputs.checks import Array
 
 _N_KNOTS, _N_CELLS = 129, 256
@@ -21,17 +22,7 @@ _TILE_COLUMNS, _TILE_ELEMENTS = 256, 1 << 15  # a tile and its columns' tables s
 
 def column_factors(sample: Array) -> Array:
     """1 / each column's standard deviation, which a few wild values do not set. It is 0 for a constant."""
-    lines = _sorted_columns(sample)
-    tail = len(sample) // 100
-    is_flat = lines[:, tail] == lines[:, -1 - tail]  # a rare value is then all that the column has
-    low, high = (
-        np.where(is_flat, lines[:, end], lines[:, inner]) for end, inner in ((0, tail), (-1, -1 - tail))
-    )
-    np.clip(lines, low[:, None], high[:, None], out=lines)
-    lines -= low[:, None]
-    lines /= np.where(high > low, high - low, 1)[:, None]  # so that squares neither overflow nor vanish
-    spread = (high - low).astype(np.float64) * lines.std(axis=1)
-    factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    factors = Scaling.standardising(np.clip(sample, *central_range(sample, len(sample) // 100))).scale
     return np.minimum(factors, np.finfo(sample.dtype).max).astype(sample.dtype)
 
 
@@ -105,12 +96,12 @@ class ColumnMatch:
     @classmethod
     def fit(cls, factors: Array, mapped: Array, sample: Array) -> ColumnMatch:
         """The match of a chart's outputs on some of the target's rows to `sample`."""
-        theirs, is_whole = _sorted_columns(sample), _is_whole(sample)
+        theirs, is_whole = sorted_columns(sample), _is_whole(sample)
         low, high = theirs[:, 0].astype(mapped.dtype), theirs[:, -1].astype(mapped.dtype)
         n_values = 1 + (theirs[:, 1:] != theirs[:, :-1]).sum(axis=1)
         is_discrete = n_values <= min(_MOST_LEVELS, max(2, len(sample) // 2))
         _pool_tails(theirs, -(-len(sample) // len(mapped)), ~is_discrete)
-        knots, values = _paired_quantiles(_sorted_columns(mapped), theirs)
+        knots, values = _paired_quantiles(sorted_columns(mapped), theirs)
 
         is_flag, continues = is_whole & (low == 0) & (high == 1), np.zeros(len(knots), dtype=bool)
         taken, taken_there = np.zeros(len(mapped), dtype=bool), np.zeros(len(sample), dtype=bool)
@@ -145,15 +136,6 @@ class ColumnMatch:
             mapped[:, j] *= left
             left -= mapped[:, j]
         return mapped
-
-
-def _sorted_columns(rows: Array) -> Array:
-    """A sorted line for each column."""
-    lines = np.empty(rows.shape[::-1], rows.dtype)
-    for start in range(0, len(rows), 64):  # a transpose in one go misses the cache at every entry
-        lines[:, start : start + 64] = rows[start : start + 64].T
-    lines.sort(axis=1)
-    return lines
 
 
 def _pool_tails(lines: Array, count: int, chosen: Array) -> None:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ..._inputs.checks import Array
 from ..._native import matmul
 
-_BLOCK_ELEMENTS = 1 << 20
 MAX_LOG_ZOOM = 3.0
 RADIUS_FLOOR = 0.1
 
@@ -33,9 +30,3 @@ def project(rows: Array, axes: Array, n_threads: int) -> tuple[Array, Array]:
     """Coordinates on orthonormal axes, and what they leave of the rows."""
     coordinates = matmul(rows, axes, n_threads)
     return coordinates, rows - matmul(coordinates, np.ascontiguousarray(axes.T), n_threads)
-
-
-def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
-    """Slices of rows that each stay in cache."""
-    step = max(1, _BLOCK_ELEMENTS // max(width, 64))
-    return (slice(start, start + step) for start in range(0, n_rows, step))

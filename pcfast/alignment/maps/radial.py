@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
 from ..._native import matmul
 from ...kernels.matrices import rbf_kernel
-from .geometry import MAX_LOG_ZOOM, RADIUS_FLOOR, project, radii, row_blocks, zoom
+from .geometry import MAX_LOG_ZOOM, RADIUS_FLOOR, project, radii, zoom
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 import scipy.linalg
 
+from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
 from ..._native import matmul
 from ...kernels.features import NystroemBasis
 from ...kernels.matrices import rbf_kernel
 from ..maps.affine import Correction, trends
-from ..maps.geometry import row_blocks
 from ..samples.scaled import ChartData
 from .preconditioning import centring, whitening
 

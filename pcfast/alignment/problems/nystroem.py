@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
 from ..._native import ChartStep, crossprod, matmul
 from ...kernels.matrices import kernel_matmul
 from ..maps.affine import Chart
-from ..maps.geometry import row_blocks
 from ..samples.scaled import ChartData
 from .correction import CorrectionProblem
 from .features import KernelFeatures

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import scipy.linalg
 
+from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
 from ..._native import crossprod, matmul
-from ..maps.geometry import row_blocks
 
 MAX_SHIFT = 1.5  # in standard deviations of the reference along the axis
 _MAX_RMS_LOG_ZOOM = 1.5

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
-from ..maps.geometry import row_blocks
 
 _ROW_JUMP, _COLUMN_JUMP = 8.0, 40.0  # among many columns, some jump by chance
 _FEW_ROWS, _FEW_SHARE = 3, 0.01

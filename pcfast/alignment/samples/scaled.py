@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
+from ..._arrays.axes import exact_axes
 from ..._inputs.checks import Array
 from ..._inputs.options import check_number
 from ..._native import crossprod, matmul
@@ -110,12 +111,13 @@ class ChartData(NamedTuple):
 def leading_axes(sample: Array, rank: int, rng: np.random.Generator, n_threads: int) -> Array:
     """Principal axes; if wide, by randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
     if sample.shape[1] <= _DIRECT_FEATURES:
-        return _eigenvectors(sample.astype(np.float64), n_threads)[:, :rank]
+        return exact_axes(sample)[0][:, :rank]
     coordinates = rng.standard_normal((len(sample), rank), dtype=np.float32)
     for _ in range(2):
-        basis = _orthonormal_basis(crossprod(sample, coordinates, n_threads))
-        coordinates = matmul(sample, basis, n_threads)
-    return basis @ _eigenvectors(coordinates.astype(np.float64), n_threads).astype(np.float32)
+        columns = crossprod(sample, coordinates, n_threads)
+        span = np.ascontiguousarray(scipy.linalg.qr(columns, mode="economic", check_finite=False)[0])
+        coordinates = matmul(sample, span, n_threads)
+    return span @ exact_axes(coordinates)[0].astype(np.float32)
 
 
 def skew_signs(coordinates: Array) -> Array:
@@ -139,12 +141,3 @@ def _trusted_rank(sample: Array, coordinates: Array) -> int:
     variances = np.square(coordinates).mean(axis=0)
     beyond = np.einsum("ij,ij->i", sample, sample).mean() - np.cumsum(variances)
     return max(_SURE_RANK, int(np.count_nonzero(beyond / len(sample) < _MOST_OVERSTATEMENT * variances)))
-
-
-def _orthonormal_basis(columns: Array) -> Array:
-    """Q of the thin QR factorisation."""
-    return np.ascontiguousarray(scipy.linalg.qr(columns, mode="economic", check_finite=False)[0])
-
-
-def _eigenvectors(sample: Array, n_threads: int) -> Array:
-    return np.linalg.eigh(crossprod(sample, sample, n_threads))[1][:, ::-1]

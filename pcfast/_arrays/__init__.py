@@ -1,0 +1,1 @@
+"""Numerics on clean arrays that charts, combinations and estimators share."""
