@@ -115,7 +115,8 @@ def joint_step(
 ) -> Array:
     """One step of `fit_joint` under Σ = diag(relevance), with the orientation, mean and spread of `scores`.
 
-    For many steps or many columns, make one `JointSpace` and call its `improve`.
+    For many steps or many columns, make one `JointSpace` and call its `improve`, which returns a tuple
+    (scores, model).
     """
     columns = column_labels(references)
     scores, references = as_predictions(scores, references)

@@ -107,7 +107,10 @@ class JointSpace:
     def improve(
         self, scores: ArrayLike, *, strength: float, noise: float, n_steps: int
     ) -> tuple[Array, JointModel]:
-        """The scores after `n_steps` steps with λ = `strength` and λ_GP = `noise`, and their model."""
+        """A tuple (scores, model) after `n_steps` steps with λ = `strength` and λ_GP = `noise`.
+
+        `model.predict(scores, references)` scores new rows. `joint_step` returns the scores alone.
+        """
         scores = match_labels("scores", scores, "index", self.index, "references")
         scores = as_vector("scores", scores, length=len(self.features))
         strengths, noises = [check_number("strength", strength)], [check_number("noise", noise)]

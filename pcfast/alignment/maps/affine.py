@@ -9,7 +9,7 @@ import numpy as np
 from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
 from ..._native import matmul
-from ...kernels.matrices import kernel_matmul
+from ...kernels.matrices import kernel_product
 from .geometry import MAX_LOG_ZOOM, RADIUS_FLOOR, radii, zoom
 
 
@@ -79,9 +79,7 @@ class Chart:
         parts = [] if self.axes is None else [matmul(centered, self.axes, n_threads)]
         if (term := self.correction) is not None:
             inputs = centered if term.trend_weights is None else parts[0]
-            shifts = kernel_matmul(
-                inputs, term.landmarks, term.weights, gamma=term.gamma, n_threads=n_threads
-            )
+            shifts = kernel_product(inputs, term.landmarks, term.weights, term.gamma, n_threads)
             shifts += term.bias
             if term.trend_weights is not None:
                 smooth = trends(centered, inputs, term.gamma, term.form)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
 from ..._native import matmul
-from ...kernels.matrices import rbf_kernel
+from ...kernels.matrices import kernel_matrix
 from .geometry import MAX_LOG_ZOOM, RADIUS_FLOOR, project, radii, zoom
 
 
@@ -56,7 +56,7 @@ def split_rows(
     lead, radius = coordinates * stretch, radii(rows, form.radius_floor)
     logs = np.log(np.hstack([radius, radii(lead, form.radius_floor), radii(spray, form.spray_floor)]))
     bounded = directions(coordinates, radius, form)
-    bumps = rbf_kernel(bounded, landmarks, form.gamma, n_threads=n_threads)
+    bumps = kernel_matrix(bounded, landmarks, form.gamma, n_threads)
     features = np.hstack([logs, 1 / radius, bounded[:, : form.n_linear_axes], bumps, np.ones_like(radius)])
     return Parts(lead, spray, features)
 

@@ -9,7 +9,7 @@ from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
 from ..._native import matmul
 from ...kernels.features import NystroemBasis
-from ...kernels.matrices import rbf_kernel
+from ...kernels.matrices import kernel_matrix
 from ..maps.affine import Correction, trends
 from ..samples.scaled import ChartData
 from .preconditioning import centring, whitening
@@ -61,7 +61,7 @@ class KernelFeatures:
             if self._n_trends:
                 centered, inputs = inputs, self._target.project(inputs)
                 values[block, len(landmarks) : -1] = trends(centered, inputs, 1.0)
-            values[block, : len(landmarks)] = rbf_kernel(inputs, landmarks, 1.0, n_threads=self._n_threads)
+            values[block, : len(landmarks)] = kernel_matrix(inputs, landmarks, 1.0, self._n_threads)
         return values
 
     def _whiten(self, values: Array) -> Array:

@@ -12,7 +12,7 @@ import scipy.linalg
 from ..._arrays.blocks import row_blocks
 from ..._inputs.checks import Array
 from ..._native import ChartStep, crossprod, matmul
-from ...kernels.matrices import kernel_matmul
+from ...kernels.matrices import kernel_product
 from ..maps.affine import Chart
 from ..samples.scaled import ChartData
 from .correction import CorrectionProblem
@@ -51,7 +51,7 @@ class NystroemProblem(CorrectionProblem):
         self._theirs_transposed = np.ascontiguousarray(self._theirs.T)
         reference = self._reference_rows(data.reference.rows)
         uniform = np.full((len(reference), 1), 1 / len(reference), self.dtype)
-        means = kernel_matmul(theirs.landmarks, reference, uniform, gamma=1.0, n_threads=n_threads)
+        means = kernel_product(theirs.landmarks, reference, uniform, 1.0, n_threads)
         self._reference_means = means[:, 0].astype(np.float64)
         if self.normalize:
             covariance = to_nystroem.T @ crossprod(values, values, n_threads) @ to_nystroem

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._inputs.checks import Array
 from ..._native import crossprod, matmul
-from ...kernels.matrices import rbf_kernel
+from ...kernels.matrices import kernel_matrix
 from ..maps.geometry import project, zoom
 from ..quality import POWER, Quality, shortfall
 
@@ -48,8 +48,8 @@ class SampledStatistics:
         self._tail_squares = np.diag(self._own_tail)[:, None] / 2
         reference_squares = np.einsum("ij,ij->i", reference, reference)[:, None]
         self._reference = np.hstack([reference_head, np.ones_like(reference_squares), reference_squares])
-        self._reference_mean = _mean(rbf_kernel(reference, gamma=1.0, n_threads=n_threads))
-        self._target = rbf_kernel(target, gamma=1.0, n_threads=n_threads)
+        self._reference_mean = _mean(kernel_matrix(reference, None, 1.0, n_threads))
+        self._target = kernel_matrix(target, None, 1.0, n_threads)
         self._target_norm = _center(self._target)
 
     def quality(self, outputs: Array) -> Quality:
