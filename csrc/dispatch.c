@@ -15,7 +15,7 @@ void *pc_gemm[2];
     } while (0)
 
 const pc_kernels *pc_find_kernels(const char *target, pc_int itemsize) {
-#ifdef __x86_64__
+#ifdef PC_WIDE_TARGETS
     /* These also ask whether the operating system saves the wide registers. */
     int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     OFFER(avx512, avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&

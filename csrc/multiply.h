@@ -214,14 +214,14 @@ INLINE void multiply_strip(pc_int m, pc_int columns, strip_product p, const real
 static void multiply(pc_int m, pc_int n, pc_int depth, real factor, strided a, paneled b, paneled c,
                      int add) {
 #ifdef PC_BLAS
-    typedef void gemm(char *, char *, int *, int *, int *, real *, real *, int *, real *, int *, real *,
-                      real *, int *);
+    typedef void gemm(char *, char *, int64_t *, int64_t *, int64_t *, real *, real *, int64_t *, real *,
+                      int64_t *, real *, real *, int64_t *);
     int transposed = a.column != 1 || a.row < depth;
-    int rows = m, inner = depth, a_stride = transposed ? MAX(a.column, m) : a.row, b_row = b.row,
-        c_row = c.row;
+    int64_t rows = m, inner = depth, a_stride = transposed ? MAX(a.column, m) : a.row, b_row = b.row,
+            c_row = c.row;
     real kept = add;
     for (pc_int i = 0; i < n; i += WIDTH) {
-        int columns = MIN(WIDTH, round_up(n - i, STRIP));
+        int64_t columns = MIN(WIDTH, round_up(n - i, STRIP));
         ((gemm *)pc_gemm[PC_BITS / 64])("N", transposed ? "T" : "N", &columns, &rows, &inner, &factor,
                                         entry(b, 0, i), &b_row, (real *)a.at, &a_stride, &kept,
                                         entry(c, 0, i), &c_row);

@@ -212,7 +212,8 @@ typedef struct {
     pc_task fma_loop;
 } pc_kernels;
 
-/* Fortran GEMM for the "blas" tables, which the caller sets before it uses them. */
+/* Fortran GEMM for the "blas" tables, which the caller sets before it uses them. It gets 64-bit integers,
+ * which a little-endian BLAS with 32-bit ones reads just as well. */
 extern void *pc_gemm[2];
 
 /* The table of a target ("avx512", "avx2", "baseline" or "blas"), or NULL if this CPU cannot run it. */

@@ -9,6 +9,7 @@
 #else
 #define PC_OPENMP 0
 #define omp_get_max_threads() 1
+#define omp_get_thread_limit() 1
 #define omp_get_wtime() 0.0
 #endif
 

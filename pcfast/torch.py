@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from ._inputs.checks import Array
 from ._runtime.extras import needs_extra
+from ._runtime.threads import default_threads
 from .kernels.bandwidth import Gamma
 from .kernels.hsic import hsic_terms
 from .kernels.mmd import mmd_terms
@@ -126,7 +127,7 @@ def _statistic(terms: _Terms, X: Any, Y: Any, n_threads: int | None, **options: 
         raise RuntimeError("torch.jit.trace would record a pcfast loss as a constant. Use torch.compile.")
     constants = {name: _as_constant(name, value) for name, value in options.items()}
     sides = tuple(side for side, sample in enumerate((X, Y)) if _wants_gradient(sample))
-    threads = torch.get_num_threads() if n_threads is None else n_threads
+    threads = default_threads(torch.get_num_threads()) if n_threads is None else n_threads
     return _Statistic.apply(X, Y, partial(terms, n_threads=threads, **constants), sides)
 
 

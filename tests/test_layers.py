@@ -8,8 +8,8 @@ import pcfast
 
 LAYERS = [
     {"_native"},
-    {"_inputs"},
     {"_runtime"},
+    {"_inputs"},
     {"_arrays", "kernels"},
     {"_steps"},
     {"metrics"},
@@ -17,7 +17,7 @@ LAYERS = [
     {"references"},
     {"estimators"},
     {"storage"},
-    {"torch", "dask", "plot", "__main__"},
+    {"torch", "dask", "plot", "__main__", "__init__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

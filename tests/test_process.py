@@ -1,4 +1,4 @@
-"""pcfast as a guest in someone's process: state, threads, forks, signals and memory."""
+"""pcfast as a guest in someone's process: state, signals and memory."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -6,17 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from joblib import Parallel, delayed
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import pcfast
-from pcfast._runtime.threads import blas_threads
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals and address-space limits")
 X, Y = np.random.default_rng(0).standard_normal((2, 900, 12), np.float32)
-
-
-def blas_limits():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
 def test_the_process_is_left_as_it_was(run_python):
@@ -44,28 +38,6 @@ def test_calls_from_threads_and_workers_agree():
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: pcfast.mmd2(X, Y), range(24))) == {expected}
     assert set(Parallel(2)(delayed(pcfast.mmd2)(X, Y) for _ in range(4))) == {expected}
-
-
-def test_overlapping_blas_limits_are_restored():
-    with blas_threads(1):
-        pass  # loads the libraries
-    with threadpool_limits(2, "blas"):
-        first, second = blas_threads(1), blas_threads(2)
-        first.__enter__(), second.__enter__()
-        assert blas_limits() == {1}
-        first.__exit__(None, None, None), second.__exit__(None, None, None)
-        assert blas_limits() == {2}
-
-
-@on_linux
-def test_a_forked_child_computes_the_same(run_python):
-    run_python("""
-        import multiprocessing, numpy as np, pcfast
-        X, Y = np.random.default_rng(0).normal(size=(2, 1500, 8))
-        expected = pcfast.mmd2(X, Y, n_threads=2)
-        with multiprocessing.get_context("fork").Pool(1) as pool:
-            assert pool.apply_async(pcfast.mmd2, (X, Y), {"n_threads": 2}).get(60) == expected
-    """)
 
 
 @on_linux

@@ -1,8 +1,10 @@
 """The kernels on the CPU targets and forms that this process does not use."""
 
+import ctypes
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_info
 
 from pcfast import _native
 
@@ -54,3 +56,25 @@ def test_integers_without_vnni(run_python):
 def test_an_unknown_target_is_refused(run_python):
     with pytest.raises(AssertionError, match="PCFAST_SIMD is 'mmx', but this CPU runs only"):
         run_python("import pcfast; pcfast.mmd2", PCFAST_SIMD="mmx")
+
+
+def test_a_blas_with_64_bit_integers(run_python):
+    """NumPy's wheels carry one, which here takes the place of SciPy's."""
+    paths = [pool["filepath"] for pool in threadpool_info() if "openblas64_" in pool["filepath"]]
+    if not paths or not hasattr(ctypes.CDLL(paths[0]), "scipy_dgemm_64_"):
+        pytest.skip("needs NumPy 2's own OpenBLAS")
+    code = f"""
+        import ctypes, numpy as np, pcfast
+        from scipy.linalg import cython_blas
+        from scipy.spatial.distance import cdist
+        capsule = ctypes.pythonapi.PyCapsule_New
+        capsule.restype = ctypes.py_object
+        for name in "sgemm", "dgemm":
+            gemm = getattr(ctypes.CDLL({paths[0]!r}), f"scipy_{{name}}_64_")
+            cython_blas.__pyx_capi__[name] = capsule(gemm, None, None)
+        X = np.random.default_rng(0).normal(size=(200, 150))
+        expected = np.exp(-cdist(X, X + 0.1, "sqeuclidean") / 150)
+        for rows in X, X.astype(np.float32):
+            np.testing.assert_allclose(pcfast.rbf_kernel(rows, rows + 0.1), expected, atol=1e-5)
+    """
+    run_python(code, PCFAST_SIMD="baseline")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from .._native.blas_limit import blas_threads
+from .._runtime.threads import blas_threads
 from .checks import Array, require_finite
 from .columns import Column, Table, as_numbers, as_texts, kind_of, read_rows
 from .matching import column_labels

@@ -1,6 +1,10 @@
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
 HAS_OPENMP: bool
 SIMD_TARGET: str
 SIMD_TARGETS: tuple[str, ...]
+serial_blas: Callable[[], AbstractContextManager[None]]
 
 def default_threads() -> int: ...
 def prefer_pairs(preferred: bool) -> bool: ...

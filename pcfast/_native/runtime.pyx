@@ -3,6 +3,7 @@
 cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from cython.parallel cimport parallel, threadid
 from libc.string cimport memset
 
@@ -11,6 +12,7 @@ from .core cimport (
 )
 
 import os
+import sys
 
 import numpy as np
 
@@ -18,6 +20,7 @@ import numpy as np
 cdef extern from "threading.h" nogil:
     const bint PC_OPENMP
     int omp_get_max_threads()
+    int omp_get_thread_limit()
     double omp_get_wtime()
     pc_int pc_take_next(pc_int* counter)
     void pc_wait_for(pc_int* counter, pc_int count)
@@ -51,14 +54,15 @@ cdef const pc_kernels* own_tables[2]
 cdef const pc_kernels* blas_tables[2]
 own_tables[:] = [pc_find_kernels(SIMD_TARGET.encode(), 4), pc_find_kernels(SIMD_TARGET.encode(), 8)]
 blas_tables[:] = [pc_find_kernels(b"blas", 4), pc_find_kernels(b"blas", 8)]
-cdef bint prefers_blas = SIMD_TARGET == "baseline"
+cdef bint prefers_blas = SIMD_TARGET == "baseline" and sys.byteorder == "little"  # see pc_gemm
 cdef bint pairs_pay = pc_has_spare_adders()
 cdef int integers = pc_integer_products(SIMD_TARGET.encode())
 cdef object empty = np.empty, zeros = np.zeros, byte = np.dtype(np.uint8)
+serial_blas = None  # pcfast._runtime.threads sets it to a context manager that holds BLAS to one thread
 
 
 def default_threads():
-    return omp_get_max_threads()
+    return min(omp_get_max_threads(), omp_get_thread_limit())
 
 
 cdef bint prefers_pairs() noexcept:
@@ -159,9 +163,10 @@ cdef const pc_kernels* kernels_for(pc_int itemsize, pc_int features) except NULL
     if not prefers_blas or features < BLAS_FEATURES:
         return own_tables[itemsize // 8]
     if pc_gemm[1] == NULL:
-        from .blas import gemm_addresses
-        single, double = gemm_addresses()
-        pc_gemm[:] = [<void*><size_t>single, <void*><size_t>double]
+        # A cimport would tie the build to one width of BLAS integers.
+        from scipy.linalg.cython_blas import __pyx_capi__ as exported
+        for index, capsule in enumerate([exported["sgemm"], exported["dgemm"]]):
+            pc_gemm[index] = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
     return blas_tables[itemsize // 8]
 
 
@@ -243,8 +248,7 @@ cdef int run(
     if kernels != blas_tables[kernels.itemsize // 8]:
         with nogil:
             return run_slabs(&batch, waves * tasks, cost, n_threads)
-    from .blas_limit import blas_threads
-    with blas_threads(1), nogil:
+    with serial_blas(), nogil:
         return run_slabs(&batch, waves * tasks, cost, min(n_threads, BLAS_CALLERS))
 
 

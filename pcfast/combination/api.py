@@ -14,8 +14,8 @@ from .._inputs.arrays import row_shape
 from .._inputs.checks import Array, as_rows
 from .._inputs.encoder import RowEncoder
 from .._inputs.matching import column_labels, labels_of, require_one_row_order
-from .._inputs.options import Seed, as_generator, check_choice, check_count
-from .._runtime.threads import resolve_threads
+from .._inputs.options import Seed, as_generator, check_choice
+from .._runtime.threads import check_jobs, resolve_threads
 from .._steps import StepModel
 from .auto import Names, Report, fit_auto
 from .columnwise import FITS, ColumnwiseModel, check_settings, fit_columnwise
@@ -97,7 +97,7 @@ def combine(
         settings=settings,
         n_jobs=n_jobs,
     )
-    rng, n_threads = as_generator(random_state), resolve_threads(n_threads)
+    rng, threads = as_generator(random_state), resolve_threads(n_threads)
     if labels_of(scores, "index") is None:
         require_one_row_order(
             "scores",
@@ -124,7 +124,7 @@ def combine(
     intervals, notes = None, []
     if method == "auto":
         outputs = [*map(reference_label, names), *(f"score column {name!r}" for name in targets)]
-        fit = fit_auto(rows, labels, task, Names(outputs, _feature_names(encoder)), rng, n_threads)
+        fit = fit_auto(rows, labels, task, Names(outputs, _feature_names(encoder)), rng, threads)
         rule, intervals, relevance, reports = fit.model, fit.intervals, fit.relevance, fit.reports
         prefixes = [f"Target {name!r}: " for name in targets] if len(labels) > 1 else [""]
         notes = [prefix + note for prefix, own in zip(prefixes, fit.notes, strict=True) for note in own]
@@ -149,7 +149,7 @@ def combine(
         before, after = zip(*(each.metrics.get(name, (np.nan, np.nan)) for each in reports), strict=True)
         metrics[name] = gathered(before), gathered(after)
     return CombinationResult(
-        scores=model.predict_rows(rows, n_threads),
+        scores=model.predict_rows(rows, threads),
         relevance=relevance[0] if is_single else relevance,
         gain=gathered([each.gain for each in reports]),
         gain_stderr=gathered([each.gain_stderr for each in reports]),
@@ -190,8 +190,7 @@ def check_request(
 ) -> tuple[list[Labels], str]:
     """The checks of `combine` that need neither references nor X. Returns the labels and the task."""
     method = check_choice("method", method, METHODS)
-    if n_jobs is not None and n_jobs != -1:
-        check_count("n_jobs", n_jobs)
+    check_jobs(n_jobs)
     if not isinstance(settings, Mapping | None):
         raise ValueError(f"settings must be a dict of options, got {settings!r}.")
     if y is None and pairs is None and (method == "auto" or not settings):

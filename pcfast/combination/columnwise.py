@@ -5,13 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.linear_model import RidgeCV
 
 from .._inputs.checks import Array, require_finite
+from .._runtime.threads import map_jobs
 from .diffusion import fit_diffusion
 from .inputs import Rows
 from .joint import fit_joint
@@ -67,7 +68,7 @@ def fit_columnwise(
     labels: Sequence[Labels],
     groups: Mapping[tuple[Hashable, Hashable], Array],
     settings: Mapping[str, Any],
-    n_threads: int,
+    n_threads: int | None,
     n_jobs: int | None,
 ) -> tuple[ColumnwiseModel, Array, Array]:
     """The model, and each column's relevances and three gains. `labels` has one entry a column, or none."""
@@ -75,13 +76,11 @@ def fit_columnwise(
     _refuse_gaps(rows)
     if n_scores + n_references == 1:
         raise ValueError(f"method={method!r} needs references, or several columns of scores.")
-    fits = Parallel(n_jobs)(
-        delayed(_fit_column)(
-            method, rows, column, labels[column] if labels else None, groups, settings, n_threads
-        )
-        for column in range(n_scores)
-    )
-    models, chosen, relevance, gains = zip(*fits, strict=True)
+    jobs = [
+        partial(_fit_column, method, rows, column, own, groups, settings, n_threads)
+        for column, own in enumerate(labels or [None] * n_scores)
+    ]
+    models, chosen, relevance, gains = zip(*map_jobs(jobs, n_jobs), strict=True)
     return ColumnwiseModel(models, chosen), np.array(relevance), np.array(gains)
 
 
@@ -92,7 +91,7 @@ def _fit_column(
     labels: Labels | None,
     groups: Mapping[tuple[Hashable, Hashable], Array],
     settings: Mapping[str, Any],
-    n_threads: int,
+    n_threads: int | None,
 ) -> tuple[ScoreModel, Array, Array, tuple[float, float, float]]:
     given: dict[str, Any] = {}
     if labels is not None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import joblib
 
 from .._inputs.checks import Array
 from .._runtime.progress import progress
+from .._runtime.threads import map_jobs
 from ..alignment.chart import ChartMap
 from ..references.domain import ReferenceDomain, TargetRows, is_unfitted_chart
 
@@ -47,7 +49,7 @@ def fit_charts(
                 candidates[name] = spares.get((label, name, _recipe(chart)), chart)
             if is_unfitted_chart(candidates[name]):
                 unfitted.append((label, name))
-    jobs = [joblib.delayed(charts[label][name].fit)(X) for label, name in unfitted]
+    jobs = [partial(charts[label][name].fit, X) for label, name in unfitted]
     for (label, name), chart in zip(unfitted, _run("Fitting charts", jobs, n_jobs), strict=True):
         chart.X_reference = domains[label].X  # a worker returns its own copy
         charts[label][name] = chart
@@ -66,7 +68,7 @@ def as_spares(charts: Charts) -> Spares:
 
 def call_domains(domains: Domains, charts: Charts, rows: TargetRows, n_jobs: int | None) -> Blocks:
     """The outputs of every predictor under each chart of its domain."""
-    jobs = [joblib.delayed(domain.evaluate)(label, charts[label], *rows) for label, domain in domains.items()]
+    jobs = [partial(domain.evaluate, label, charts[label], *rows) for label, domain in domains.items()]
     return {
         (label, chart, name): block
         for label, outputs in zip(domains, _run("Calling references", jobs, n_jobs), strict=True)
@@ -81,7 +83,7 @@ def _recipe(chart: ChartMap) -> str:
 def _run(description: str, jobs: list[Any], n_jobs: int | None) -> list[Any]:
     results = []
     with progress(description, len(jobs)) as bar:
-        for result in joblib.Parallel(n_jobs, return_as="generator")(jobs):
+        for result in map_jobs(jobs, n_jobs):
             results.append(result)
             bar.update()
     return results
