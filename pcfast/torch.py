@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, NoReturn
 
+from ._inputs.arrays import as_array
 from ._inputs.checks import Array
 from ._runtime.extras import needs_extra
 from ._runtime.threads import default_threads
@@ -37,6 +39,7 @@ def mmd2(
 
     The options are constants, and so is the number that a rule for `gamma` gives. `n_threads` defaults to
     `torch.get_num_threads()`. float16 and bfloat16 are computed in float32, and give a float32 result.
+    Activations of shape (n, c, h, w) count as n flat rows.
     """
     options = {"gamma": gamma, "unbiased": unbiased, "length_scale": length_scale}
     return _statistic(mmd_terms, X, Y, n_threads, weights_x=weights_x, weights_y=weights_y, **options)
@@ -121,14 +124,31 @@ class HSICLoss(_Loss):
 
 
 def _statistic(terms: _Terms, X: Any, Y: Any, n_threads: int | None, **options: Any) -> Tensor:
-    if torch.compiler.is_compiling():  # it would try to trace the NumPy code around the kernels
+    if torch.compiler.is_dynamo_compiling():  # it would try to trace the NumPy code around the kernels
         return torch.compiler.disable(_statistic)(terms, X, Y, n_threads, **options)
-    if torch.jit.is_tracing():
-        raise RuntimeError("torch.jit.trace would record a pcfast loss as a constant. Use torch.compile.")
+    if tracer := _tracer(X, Y):
+        raise RuntimeError(
+            f"A pcfast loss is computed outside PyTorch, so {tracer} would see it as a constant. "
+            "Call it outside the traced function, or use autograd or torch.compile."
+        )
     constants = {name: _as_constant(name, value) for name, value in options.items()}
     sides = tuple(side for side, sample in enumerate((X, Y)) if _wants_gradient(sample))
     threads = default_threads(torch.get_num_threads()) if n_threads is None else n_threads
     return _Statistic.apply(X, Y, partial(terms, n_threads=threads, **constants), sides)
+
+
+def _tracer(X: Any, Y: Any) -> str | None:
+    """The name of whatever is recording or transforming PyTorch's operations."""
+    if torch.jit.is_tracing():
+        return "torch.jit.trace"
+    if torch._C._are_functorch_transforms_active():
+        return "torch.func"
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")  # slow to import, and make_fx's home
+    if proxies and proxies.get_innermost_proxy_mode():
+        return "torch.export or make_fx"
+    if isinstance(X, torch.fx.Proxy) or isinstance(Y, torch.fx.Proxy):
+        return "torch.fx.symbolic_trace"
+    return None
 
 
 def _wants_gradient(value: Any) -> bool:
@@ -146,9 +166,7 @@ def _as_numpy(name: str, value: Any) -> Any:
         )
     if value.layout != torch.strided:
         raise TypeError(f"{name} is sparse, and sparse input is not supported. Pass {name}.to_dense().")
-    if value.is_floating_point() and value.itemsize < 4:
-        value = value.detach().float()
-    return value.numpy(force=True)
+    return as_array(value)
 
 
 def _as_constant(name: str, value: Any) -> Any:

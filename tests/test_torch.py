@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ import pcfast
 
 torch = pytest.importorskip("torch")
 bridge = pcfast.torch
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
+pytest.importorskip("torch.utils.checkpoint")
 
 WEIGHTS, LENGTHS = np.linspace(0, 2, 9), np.array([0.5, 1.0, 3.0])
 GAMMAS = {"gamma_x": 0.3, "gamma_y": [0.1, 0.6]}
@@ -126,15 +129,62 @@ def test_a_second_derivative_is_refused_even_beside_other_terms(statistic):
         torch.autograd.functional.hessian(lambda x: statistic(x, Y), X)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_transforms_that_would_see_a_constant_are_refused():
+def test_forward_mode_is_refused():
     X, Y = draw()
     with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
         bridge.mmd2(torch.autograd.forward_ad.make_dual(X, Y), Y)
-    with pytest.raises(RuntimeError, match="functorch transforms"):
-        torch.func.grad(bridge.mmd2)(X, Y)
-    with pytest.raises(RuntimeError, match="as a constant"):
-        torch.jit.trace(bridge.MMDLoss(), (X, Y))
+
+
+class Loss(torch.nn.Module):
+    def forward(self, x, y):
+        return bridge.mmd2(x.tanh(), y) - bridge.hsic(x, y)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    ("name", "trace"),
+    [
+        ("torch.jit.trace", lambda *xy: torch.jit.trace(Loss(), xy)),
+        ("make_fx", make_fx(Loss())),
+        ("make_fx", make_fx(Loss(), pre_dispatch=True)),
+        ("make_fx", make_fx(Loss(), tracing_mode="symbolic")),
+        ("torch.export", lambda *xy: torch.export.export(Loss(), xy, strict=False)),
+        ("symbolic_trace", lambda *xy: torch.fx.symbolic_trace(Loss())),
+        ("torch.func", torch.func.grad(Loss())),
+        ("torch.func", torch.func.jacfwd(Loss())),
+        ("torch.func", torch.func.vmap(Loss())),
+        ("torch.func", torch.func.functionalize(Loss())),
+    ],
+)
+def test_tracers_that_would_see_a_constant_are_refused_by_name(name, trace):
+    with pytest.raises(RuntimeError, match=f"pcfast loss.*{name}.* as a constant"):
+        trace(*draw())
+    assert Loss()(*draw()).requires_grad
+
+
+def test_a_graph_without_breaks_is_refused():
+    with pytest.raises(RuntimeError, match="pcfast"):
+        torch.export.export(Loss(), tuple(draw()), strict=True)
+    with pytest.raises(RuntimeError, match="pcfast"):
+        torch.compile(Loss(), backend="eager", fullgraph=True)(*draw())
+
+
+@both
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_activations_count_as_flat_rows(statistic, dtype, layout):
+    X, Y = (each.contiguous(memory_format=layout) for each in draw(dtype, (9, 2, 3, 4)))
+    expected = value_and_gradients(lambda x, y: statistic(x.flatten(1).float(), y.flatten(1).float()), X, Y)
+    torch.testing.assert_close(value_and_gradients(statistic, X, Y), expected, atol=0, rtol=0)
+
+
+def test_under_autocast_and_checkpointing():
+    X, Y = draw(torch.float32)
+    expected = value_and_gradients(Loss(), X, Y)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(value_and_gradients(Loss(), X, Y), expected)
+    again = partial(torch.utils.checkpoint.checkpoint, Loss(), use_reentrant=False)
+    torch.testing.assert_close(value_and_gradients(again, X, Y), expected)
 
 
 def test_bad_input_names_the_argument():
@@ -169,8 +219,10 @@ def test_inside_a_compiled_function():
     def loss(x, y):
         return bridge.mmd2(x.tanh(), y) - bridge.HSICLoss()(x, y)
 
-    found = value_and_gradients(torch.compile(loss, backend="eager"), *draw())
-    torch.testing.assert_close(found, value_and_gradients(loss, *draw()))
+    compiled = torch.compile(loss, backend="aot_eager")
+    for scale in 1, 2:  # the second call would repeat a constant
+        X, Y = (scale * each for each in draw())
+        torch.testing.assert_close(value_and_gradients(compiled, X, Y), value_and_gradients(loss, X, Y))
 
 
 @pytest.mark.parametrize("imports", ["torch, pcfast.kernels.mmd", "pcfast.kernels.mmd, torch"])

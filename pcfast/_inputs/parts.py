@@ -20,12 +20,12 @@ _MEDIAN_ROWS = 256
 _AXES_ROWS = 20_000
 _AXES_COLUMNS = 20_000
 
-# Saved models are read with these, so they never change.
 _HASHED_COLUMNS = 2**20
 _DAY = 86_400
 _PERIODS = np.array([365.2425 * _DAY, 7 * _DAY, _DAY])
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|[^\w\s\x00-\x7f]|[!?]"
+WORD_PATTERNS = (_WORD,)  # a saved model may name only these, so keep each one that was released
 
 
 def _spread_rows(n_rows: int, limit: int) -> slice:
@@ -86,16 +86,17 @@ class Dates:
 
     column: int
     fill: float
+    periods: Array
 
     @classmethod
     def fit(cls, column: int, cells: Column) -> Dates:
-        return cls(column, float(np.nanquantile(as_seconds(cells), 0.5, method="lower")))
+        return cls(column, float(np.nanquantile(as_seconds(cells), 0.5, method="lower")), _PERIODS)
 
     def __call__(self, cells: Column) -> Array:
         seconds = as_seconds(cells)[:, None]
         blank = np.isnan(seconds)
         seconds = np.where(blank, self.fill, seconds)
-        angles = seconds % _PERIODS * (2 * np.pi / _PERIODS)
+        angles = seconds % self.periods * (2 * np.pi / self.periods)
         is_weekend = (seconds // _DAY + 3) % 7 >= 5  # 1970 began on a Thursday
         return np.hstack([seconds, np.sin(angles), np.cos(angles), is_weekend, blank])
 
@@ -176,27 +177,30 @@ class Text:
 
     column: int
     words: SparseAxes
+    word_pattern: str
+    n_hashed: int
 
     @classmethod
     def fit(cls, column: int, texts: Sequence[str], width: int) -> Text:
-        return cls(column, SparseAxes.fit(_hashed(texts[_spread_rows(len(texts), _AXES_ROWS)]), width))
+        hashed = _hashed(texts[_spread_rows(len(texts), _AXES_ROWS)], _WORD, _HASHED_COLUMNS)
+        return cls(column, SparseAxes.fit(hashed, width), _WORD, _HASHED_COLUMNS)
 
     def __call__(self, cells: Column) -> Array:
-        return self.words(_hashed(as_texts(cells)))
+        return self.words(_hashed(as_texts(cells), self.word_pattern, self.n_hashed))
 
 
 @cache
-def _vectoriser() -> Any:
+def _vectoriser(word_pattern: str, n_hashed: int) -> Any:
     from sklearn.feature_extraction.text import HashingVectorizer
 
     return HashingVectorizer(
-        n_features=_HASHED_COLUMNS, token_pattern=_WORD, binary=True, norm=None, alternate_sign=False
+        n_features=n_hashed, token_pattern=word_pattern, binary=True, norm=None, alternate_sign=False
     )
 
 
-def _hashed(texts: Sequence[str]) -> scipy.sparse.csr_array:
+def _hashed(texts: Sequence[str], word_pattern: str, n_hashed: int) -> scipy.sparse.csr_array:
     """Which words each text has, as a row of length 1."""
-    words = _vectoriser().transform(texts)
+    words = _vectoriser(word_pattern, n_hashed).transform(texts)
     counts = np.diff(words.indptr)
     words.data /= np.sqrt(np.repeat(counts, counts))
     return words

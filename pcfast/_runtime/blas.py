@@ -25,12 +25,11 @@ class _Limits:
             found = pool.num_threads
             original, lowered = self._lowered.pop(pool, (found, found))
             original = original if found == lowered else found  # someone has set a new limit since
-            wanted = min([original, *(limit for limit, _ in self.requests)])
+            wanted = min(original, min(self.requests)[0]) if self.requests else original
             if wanted < original:
                 self._lowered[pool] = original, wanted
             if wanted != found:
-                # threadpoolctl 3.8 ignores all other threads from a change until the end of a `with`.
-                with _controller().select().limit():
+                with _change():
                     pool.set_num_threads(wanted)
 
 
@@ -43,6 +42,12 @@ def _controller() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _change() -> Any:
+    """A limit on no pool. After a change, threadpoolctl 3.8 ignores other threads until some limit ends."""
+    return _controller().select().limit()
 
 
 @cache
@@ -62,7 +67,7 @@ def blas_threads(limit: int) -> Iterator[None]:
     """Let BLAS use at most `limit` threads. Use 1 around kernels: idle BLAS threads spin against them."""
     if not hasattr(_local, "limits"):
         _local.limits = _Limits()
-    scopes = (_process_limits, _pools(False)), (_local.limits, _pools(True))
+    scopes = [each for each in ((_process_limits, _pools(False)), (_local.limits, _pools(True))) if each[1]]
     request = limit, threading.get_ident()
     try:
         with _lock:

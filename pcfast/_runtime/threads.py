@@ -11,7 +11,6 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import partial
 from numbers import Integral
@@ -77,6 +76,8 @@ def map_threads(work: Callable[[Item], Value], items: Iterable[Item], n_threads:
     with blas_threads(1):
         if workers <= 1:
             return list(map(work, items))
+        from concurrent.futures import ThreadPoolExecutor  # it would add a tenth to the time to import
+
         pool = ThreadPoolExecutor(workers)
         try:
             return list(pool.map(in_worker, items))

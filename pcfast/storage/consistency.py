@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._inputs.parts import WORD_PATTERNS
 from .._steps import StepModel
 from .._steps.model import SOURCES
 from ..alignment.chart import ChartMap
@@ -57,6 +58,11 @@ def chart_map(model: Any) -> None:
         if match.maps is not None:
             _agree("the number of quantile maps", len(match.maps.table), len(match.low))
         _agree("the matched columns' widths", widths, (model.n_features_in_, len(model.chart_.offset)))
+
+
+def text_column(text: Any) -> None:
+    require(text.word_pattern in WORD_PATTERNS, "the word pattern is not one of pcfast's")
+    require(text.words.used.max(initial=0) < text.n_hashed < 2**31, "the words do not fit the hash's width")
 
 
 def row_encoder(encoder: Any) -> None:

@@ -237,10 +237,15 @@ _ROWS = [
         },
     ),
     Kind("category_column", Categories, {"column": COUNT, "categories": tuple_of(TEXT)}),
-    Kind("date_column", Dates, {"column": COUNT, "fill": NUMBER}),
+    Kind("date_column", Dates, {"column": COUNT, "fill": NUMBER, "periods": array("periods")}),
     Kind("vector_column", Vectors, {"column": COUNT, "fill": floats("entries")}),
     Kind("sparse_projection", SparseAxes, {"used": positions("used"), "axes": floats("used axes")}),
-    Kind("text_column", Text, {"column": COUNT, "words": instance(SparseAxes)}),
+    Kind(
+        "text_column",
+        Text,
+        {"column": COUNT, "words": instance(SparseAxes), "word_pattern": TEXT, "n_hashed": COUNT},
+        check=consistency.text_column,
+    ),
     Kind(
         "row_encoder",
         RowEncoder,
