@@ -150,9 +150,10 @@ def before_after(
     ax, y = _or_new(ax), validation.y
     sides = ("before", validation.before, "0.55"), ("after", validation.after, "C0")
     for (name, predicted, colour), error in zip(sides, result.metrics[metric], strict=True):
+        size = np.atleast_1d(error)[target]
         style: dict[str, Any] = {
             "color": colour,
-            "label": f"{name} {np.atleast_1d(error)[target]:#.3g}",
+            "label": f"{name} {size:{',.0f' if size >= 99.95 else '#.3g'}}",
         }
         if metric == "rmse":
             ax.scatter(predicted, y - predicted, s=12, linewidths=0, alpha=0.8, **style)

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
-from pcfast import CombinedClassifier, CombinedRegressor, PredictorCombiner, combine
+from pcfast import CombinedClassifier, CombinedRegressor, PredictorCombiner, combine, load, save
 from pcfast.references import BlackBoxError
 from pcfast.references.black_box import call_in_batches
 from pcfast.references.interfaces import CLASS_METHODS, votes_by_class
@@ -221,3 +221,68 @@ def test_a_hugging_face_pipeline_gives_a_column_for_each_label(torch):
     assert model.predict_proba(["great " * 600]).shape == (1, 2)
     with pytest.raises(BlackBoxError, match="top_k=None"):
         outputs(lambda rows: pipeline(rows), texts)
+
+
+def test_lightgbm_gets_its_own_columns_although_it_renames_them():
+    model, rows = lightgbm()
+    model.fit(rows, PRICE)
+    assert_array_equal(outputs(model, rows.iloc[:, ::-1].assign(extra=1)), outputs(model, rows))
+
+
+def test_an_output_that_keeps_the_rows_labels_is_matched_by_them():
+    rows = CODES.sample(frac=1, random_state=0)
+    size = rows["room size"]
+    for box in lambda rows: size.sort_values(), lambda rows: pd.Series(size.to_numpy()):
+        assert_array_equal(outputs(box, rows)[:, 0], size)
+    models = [
+        CombinedRegressor(lambda rows: rows.zone, references=vendor).fit(CODES, Y)
+        for vendor in (
+            lambda rows: rows["room size"][rows.zone > 0],
+            lambda rows: rows["room size"].where(rows.zone > 0),
+        )
+    ]
+    for some in CODES, CODES[:1]:
+        assert_array_equal(models[0].predict(some), models[1].predict(some))
+
+
+def test_named_outputs_may_come_in_any_order(tmp_path):
+    def service(rows):
+        """Lists the likeliest class first."""
+        chances = 1 / (1 + np.exp(-rows[:, 0]))
+        return [{"up": p, "down": 1 - p} if p > 0.5 else {"down": 1 - p, "up": p} for p in chances]
+
+    rows = np.random.default_rng(0).normal(size=(1100, 2))
+    rows[[0, 1024], 0] = 2, -2
+    y = np.where(rows[:, 0] > 0, "up", "down").astype(object)
+    y[60:] = None
+    for box in service, lambda rows: pd.DataFrame(service(rows)):
+        save(CombinedClassifier(box, references=[box]).fit(rows, y), tmp_path / "model")
+        model = load(tmp_path / "model", predictor=box, references=[box])
+        assert np.mean(model.predict(rows[1024:]) == np.where(rows[1024:, 0] > 0, "up", "down")) > 0.95
+        assert_allclose(model.predict_proba(rows[1024:]), model.result_.scores[1024:], atol=1e-6)
+
+
+def test_a_black_box_may_answer_with_labels(tmp_path):
+    rng = np.random.default_rng(0)
+    truth, rows = rng.choice(["a", "b", "c"], 1100), np.arange(1100.0)[:, None]
+    truth[1024:] = "c"  # the last batch shows one label
+
+    def answers(labels):
+        return lambda rows: labels[rows[:, 0].astype(int)].tolist()
+
+    guesses = np.where(rng.random(1100) < 0.5, truth, rng.choice(["a", "b", "c"], 1100)).astype(object)
+    verdicts = np.where(rng.random(1100) < 0.8, np.char.upper(truth), None)
+    boxes = {"predictor": answers(guesses), "references": [answers(verdicts)]}
+    model = CombinedClassifier(**boxes, features=np.zeros_like).fit(rows, [*truth[:150], *[None] * 950])
+    assert np.mean(guesses == truth) < 0.7 < 0.85 < model.score(rows, truth)
+    save(model, tmp_path / "model")
+    model = load(tmp_path / "model", features=np.zeros_like, **boxes)
+    for row in range(8):
+        assert_allclose(model.predict_proba(rows[[row]]), model.result_.scores[[row]], atol=1e-6)
+    verdicts[:2], guesses[:2] = ("NEW", None), "a"
+    assert_allclose(*model.predict_proba(rows[:2]))
+    guesses[0] = "new"
+    with pytest.raises(BlackBoxError, match="'new', which it never gave"):
+        model.predict(rows[:1])
+    with pytest.raises(BlackBoxError, match="too many for labels"):
+        outputs(lambda rows: rows[:, 0].astype(str), rows)

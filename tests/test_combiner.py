@@ -201,7 +201,11 @@ def test_the_demonstration_improves_held_out_rows():
     assert {"simd", "threads", "('wine',"} <= set(last_words)
 
 
-@parametrize_with_checks([PredictorCombiner([domain()], predictor=first_column)])
+@parametrize_with_checks(
+    [PredictorCombiner([domain()], predictor=first_column)],
+    # A repeated row falls into several folds, where a weighted row falls into one.
+    expected_failed_checks=lambda _: {"check_sample_weight_equivalence_on_dense_data": "cross-validation"},
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

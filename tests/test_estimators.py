@@ -242,6 +242,22 @@ def test_groups_and_weights_are_routed_to_the_combination(monkeypatch):
             assert_array_equal(options[name], values[train])
 
 
+def test_the_combiner_takes_weights_too():
+    weights = np.arange(300) < 100
+    found = PredictorCombiner(predictor=REGRESSOR).fit_predict(TABLE, Y, sample_weight=weights)
+    assert_allclose(
+        found, PredictorCombiner(predictor=REGRESSOR).fit_predict(TABLE, np.where(weights, Y, np.nan))
+    )
+
+
+def test_an_embedding_for_each_token_is_refused():
+    model = CombinedRegressor(
+        lambda texts: [*map(len, texts)], features=lambda texts: [[[0.5]] * len(t) for t in texts]
+    )
+    with pytest.raises(ValueError, match="output of features is not a rectangular"):
+        model.fit(*reviews(20))
+
+
 def test_intervals_cover_new_rows():
     model = CombinedRegressor(REGRESSOR, references=[vendor]).fit(TABLE, Y)
     for coverage in 0.5, 0.9:

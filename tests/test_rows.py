@@ -150,3 +150,10 @@ def test_a_tables_rows_and_columns_are_matched_by_label():
     result = combine(scores, y=y, X=TABLE[::-1], task="regression")
     assert_allclose(result.predict(scores, X=TABLE.iloc[::-1, ::-1]), result.scores)
     assert_allclose(result.predict(PRICE / 2, X=FORMS["polars"](TABLE.iloc[:, ::-1])), result.scores)
+
+
+def test_many_categories_that_share_their_words_stay_apart():
+    rng = np.random.default_rng(0)
+    grades = np.array([letter + sign for letter in "ABCDEFGHIJKL" for sign in ("", "+", "-", "--")])
+    codes = rng.integers(48, size=1000)
+    assert error_ratio(pd.DataFrame({"grade": grades[codes]}), rng.normal(size=48)[codes]) < 0.2

@@ -18,7 +18,7 @@ from .parts import Categories, Dates, Numbers, SparseAxes, Text, Vectors
 
 Part = Categories | Dates | Vectors | Text
 
-_MOST_CATEGORIES = 40  # a column with more distinct values is read as text
+_MOST_CATEGORIES = 40  # a column with more distinct values is also read as text
 _SPARSE_WIDTH = 100
 _TEXT_WIDTH_IN_TABLE = 32
 
@@ -110,11 +110,12 @@ def _fit_table(table: Table) -> tuple[Numbers | None, tuple[Part, ...]]:
             others.append(Vectors.fit(place, cells))
         elif kind == "texts":
             counts = Counter(texts := as_texts(cells))
+            if (common := Categories.fit(place, counts)).categories:  # words cannot tell "A+" from "A-"
+                others.append(common)
             if len(counts) > min(_MOST_CATEGORIES, len(texts) / 2):
                 free_texts[place] = texts
-            else:
-                others.append(Categories.fit(place, counts))
-    width = _TEXT_WIDTH_IN_TABLE if numeric or others else _SPARSE_WIDTH
+    is_all_text = not numeric and all(part.column in free_texts for part in others)
+    width = _SPARSE_WIDTH if is_all_text else _TEXT_WIDTH_IN_TABLE
     with blas_threads(1):
         for place, texts in free_texts.items():
             others.append(Text.fit(place, texts, max(8, width // len(free_texts))))

@@ -22,6 +22,7 @@ from ..combination.api import combine
 from ..combination.result import CombinationResult
 from ..references.black_box import check_width
 from ..references.domain import ReferenceDomain, TargetRows
+from ..references.outputs import Names
 from .domains import Blocks, Charts, Domains, as_spares, by_label, call_domains, fit_charts
 from .rows import columns_of
 
@@ -41,6 +42,7 @@ class BaseCombiner(BaseEstimator):
     charts_: Charts
     domains_: Domains
     predictor_: Any
+    predictor_names_: Names | None  # of its output's columns
     widths_: dict[tuple[Hashable, Hashable, Hashable], int]
     row_encoder_: RowEncoder | None  # for the charts
 

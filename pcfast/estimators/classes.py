@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 
 from .._inputs.arrays import as_cells
 from .._inputs.checks import Array
-from ..references.black_box import Outputs
+from ..references.outputs import Outputs
 
 _PLACEHOLDERS = {-1, "", "nan", "None", "<NA>"}  # usual marks of a missing label, not new classes
 _ROUNDING = 0.02  # how far probabilities may be from their bounds, as after half precision or two decimals
@@ -42,8 +42,10 @@ class ClassColumns:
         values, seen = outputs.values, set(labels) - {None}
         if not seen:
             raise ValueError("y has no label, but at least one is needed.")
+        if outputs.are_labels and values.shape[1] == 1:
+            raise ValueError(f"predictor gives every row the label {_listed(outputs.names)}. Pass more rows.")
         width = max(values.shape[1], 2)
-        if own is None and outputs.names and _as_spelt_in(seen, outputs.names):
+        if own is None and outputs.names and (outputs.are_labels or _as_spelt_in(seen, outputs.names)):
             own = outputs.names
         if given is not None:
             names = list(read_labels(given))

@@ -11,12 +11,12 @@ from sklearn.metrics import accuracy_score
 
 from .._inputs.checks import Array
 from .._inputs.options import Seed
-from ..references.black_box import Outputs
 from ..references.domain import ReferenceDomain
 from ..references.interfaces import (
     CLASS_METHODS,
     classes_of,
 )
+from ..references.outputs import Outputs
 from .classes import ClassColumns, read_labels
 from .combined import CombinedModel, labelled_weights, labels_to_score
 

@@ -6,18 +6,17 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.arrays import as_cells
-from .._inputs.checks import Array, as_vector
+from .._inputs.checks import Array, as_rows, as_vector
 from .._inputs.containers import as_container, copy_rows, shape_of, take_rows
 from .._inputs.matching import labels_of
 from .._inputs.options import Seed
 from ..combination.api import check_request
-from ..references.black_box import BlackBoxError, Outputs, call, call_in_batches, check_width
+from ..references.black_box import BlackBoxError, call, call_in_batches, like_before
 from ..references.domain import ReferenceDomain, by_name
 from ..references.interfaces import (
     CLASS_METHODS,
@@ -28,6 +27,7 @@ from ..references.interfaces import (
     votes_by_class,
 )
 from ..references.neural import is_module
+from ..references.outputs import Names, Outputs
 from .base import BaseCombiner
 from .domains import OWN, Blocks, by_label
 from .rows import columns_of, in_row_order, raw_rows_like_fitted, raw_rows_to_fit
@@ -44,6 +44,7 @@ class CombinedModel(BaseCombiner):
     references_: dict[Hashable, Any]
     features_: Any
     predictor_width_: int
+    reference_names_: dict[Hashable, Names | None]
 
     def __init__(
         self,
@@ -87,24 +88,24 @@ class CombinedModel(BaseCombiner):
         call_predictor = partial(self._call_predictor, columns=columns)
         predictor, outputs = trainer.outputs("The predictor", self.predictor, call_predictor)
         state |= {"predictor_": predictor, "predictor_width_": outputs.values.shape[1]}
+        state |= {"predictor_names_": outputs.names, "reference_names_": {}}
         scores, given["y"] = self._fit_scores(outputs, y, state)
         request = given | {"task": self._task, "random_state": seed}
         check_request(  # before the references and the charts are paid for
             scores,
-            y=given["y"],
             pairs=None,
             task=self._task,
-            trained_on=given.get("trained_on"),
             method="auto",
             settings=None,
             n_jobs=self.n_jobs,
+            **{"trained_on": None} | given,
         )
 
         own: Blocks = {}
         for name, box in references.items():
             call_reference = partial(_call_reference, name, columns=columns)
             references[name], outputs = trainer.outputs(f"Reference {name!r}", box, call_reference)
-            own[OWN, "none", name] = outputs.values
+            own[OWN, "none", name], state["reference_names_"][name] = outputs.values, outputs.names
         state |= {"references_": references, "features_": _fitted_features(self.features, rows)}
         features = _embed(state["features_"], rows, columns)
         self._fit_combination(rows, features, scores, own, request, state, trainer.notes)
@@ -115,17 +116,18 @@ class CombinedModel(BaseCombiner):
         if not self.__sklearn_is_fitted__():  # scikit-learn's check costs more than a row's encoding
             check_is_fitted(self)
         rows, columns = raw_rows_like_fitted(self, X), columns_of(self.__dict__)
-        outputs = self._call_predictor(self.predictor_, rows, columns).values
-        check_width("predictor", outputs, self.predictor_width_)
+        outputs = self._call_predictor(self.predictor_, rows, columns)
+        if outputs.are_labels and (new := set(outputs.names or ()) - set(self.predictor_names_ or ())):
+            raise BlackBoxError(f"predictor gave the label {new.pop()!r}, which it never gave in the fit.")
+        initial = like_before("predictor", outputs, self.predictor_names_, self.predictor_width_)
         own: Blocks = {}
         for name, box in self.references_.items():
-            block, width = _call_reference(name, box, rows, columns).values, self.widths_[OWN, "none", name]
-            if block.shape[1] != width and np.isnan(block).all():  # no answer shows no width
-                block = np.full((len(block), width), np.nan)
-            check_width(f"Reference {name!r}", block, width)
-            own[OWN, "none", name] = block
+            key, outputs = (OWN, "none", name), _call_reference(name, box, rows, columns)
+            own[key] = like_before(
+                f"Reference {name!r}", outputs, self.reference_names_.get(name), self.widths_[key]
+            )
         features = _embed(self.features_, rows, columns)
-        return self._scores(outputs), self._reference_columns(rows, features, own), features
+        return self._scores(initial), self._reference_columns(rows, features, own), features
 
     def _call_predictor(self, box: Any, rows: Any, columns: Any) -> Outputs:
         return _by_class(box, self._methods, call_in_batches("predictor", box, rows, columns, self._methods))
@@ -174,6 +176,9 @@ def _embed(features: Any, rows: Any, columns: Any) -> Any:
     embedded = call("features", features, rows, columns, MAPPING_METHODS)
     if embedded is None or shape_of(embedded)[:1] != shape_of(rows)[:1]:
         raise BlackBoxError(f"features must return a row for each of the {shape_of(rows)[0]} rows of X.")
+    is_nested = isinstance(embedded, list) and isinstance(embedded[0], list)
+    if is_nested and embedded[0] and isinstance(embedded[0][0], list):  # as a vector for each token is
+        return as_rows("The output of features", embedded)
     return embedded
 
 

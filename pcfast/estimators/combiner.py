@@ -18,7 +18,7 @@ from ..combination.api import check_request
 from ..combination.class_names import class_positions
 from ..combination.label_checks import check_labels
 from ..metrics import kendall_score
-from ..references.black_box import Outputs, call_in_batches
+from ..references.black_box import call_in_batches
 from ..references.domain import ReferenceDomain
 from ..references.interfaces import (
     SCORING_METHODS,
@@ -27,6 +27,7 @@ from ..references.interfaces import (
     scores_class_pairs,
     votes_by_class,
 )
+from ..references.outputs import Outputs
 from .base import BaseCombiner
 from .domains import OWN, Blocks, by_label
 from .rows import columns_of, in_row_order, raw_rows_like_fitted, raw_rows_to_fit
@@ -98,6 +99,7 @@ class PredictorCombiner(BaseCombiner):
         trained_on: Any = None,
         task: str | None = None,
         groups: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Fit to all rows of X, with NaN in `y` where there is no label.
 
@@ -114,27 +116,31 @@ class PredictorCombiner(BaseCombiner):
             y=y,
             trained_on=trained_on,
             groups=groups,
+            sample_weight=sample_weight,
         )
         scores, references = given.pop("scores"), given.pop("references")
         predictor, seed = self.predictor, self._seed()
         trainer = Trainer(rows, given["y"], given["groups"], seed)
         state["scores_class_pairs_"] = scores_class_pairs(predictor, SCORING_METHODS)
+        state["predictor_names_"] = None
         if scores is None:
             call = partial(_call_predictor, columns=columns_of(state))
             predictor, outputs = trainer.outputs("The predictor", predictor, call)
             state["scores_class_pairs_"] = scores_class_pairs(predictor, SCORING_METHODS)
+            state["predictor_names_"] = outputs.names
             scores = _as_scores(outputs, state["scores_class_pairs_"])
         task = self.task if task is None else task
         request: dict[str, Any] = {
             "y": _by_predictor_classes(given["y"], predictor, scores, task == "classification"),
             "pairs": pairs,
             "trained_on": given["trained_on"],
+            "groups": given["groups"],
+            "sample_weight": given["sample_weight"],
             "task": task,
             "method": self.method,
             "settings": self.settings,
         }
         check_request(scores, n_jobs=self.n_jobs, **request)  # before the charts and the calls are paid for
-        request |= {} if groups is None else {"groups": given["groups"]}
         state |= {"predictor_": predictor, "own_columns_": column_labels(references)}
         self._fit_combination(
             rows,
@@ -158,7 +164,7 @@ class PredictorCombiner(BaseCombiner):
         given = in_row_order(rows, scores=scores, references=references)
         if (scores := given["scores"]) is None:
             outputs = _call_predictor(self.predictor_, rows, columns_of(self.__dict__))
-            scores = _as_scores(outputs, self.scores_class_pairs_)
+            scores = _as_scores(outputs.in_order(self.predictor_names_), self.scores_class_pairs_)
         names = None if self.own_columns_ is None else list(self.own_columns_)
         own = _own_outputs(match_labels("references", given["references"], "columns", names, "the fit"))
         n_own = sum(domain == OWN for domain, _, _ in self.widths_)

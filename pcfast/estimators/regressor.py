@@ -10,10 +10,10 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
 
 from .._inputs.checks import Array, as_floats, as_rows
-from ..references.black_box import Outputs
 from ..references.interfaces import (
     SCORING_METHODS,
 )
+from ..references.outputs import Outputs
 from .combined import CombinedModel, labelled_weights, labels_to_score
 
 

@@ -14,7 +14,8 @@ from .._inputs.arrays import as_cells
 from .._inputs.checks import Array
 from .._inputs.columns import as_texts
 from .._inputs.containers import take_rows
-from ..references.black_box import BlackBoxError, Outputs
+from ..references.black_box import BlackBoxError
+from ..references.outputs import Outputs
 
 _N_FOLDS = 5
 

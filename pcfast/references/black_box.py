@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 from sklearn.utils import gen_batches
 
-from .._inputs.checks import Array, as_floats, as_rows, require_finite
+from .._inputs.arrays import as_cells
+from .._inputs.checks import Array, require_finite
 from .._inputs.containers import copy_rows, shape_of, take_rows
 from .._inputs.forms import as_table
-from .._inputs.matching import column_labels, labels_of, match_labels
+from .._inputs.matching import labels_of
 from . import neural
 from .interfaces import (
     CLASS_METHODS,
@@ -23,6 +24,7 @@ from .interfaces import (
     function_of,
     predicted_classes,
 )
+from .outputs import Names, Outputs, matched_to_rows, read_outputs
 
 BATCH_SIZE = 1024
 _MODEL_BATCH_SIZE = 16 * BATCH_SIZE  # a pipeline's call costs milliseconds, however few the rows
@@ -45,13 +47,6 @@ class Absent:
             "Black boxes are not saved. Pass them to pcfast.load as domains=, predictor=, references= "
             "or features=."
         )
-
-
-class Outputs(NamedTuple):
-    """A black box's outputs, rows × columns, and the names that it gave the columns."""
-
-    values: Array
-    names: tuple[Hashable, ...] | None = None
 
 
 def check_width(title: str, outputs: Array, expected: int) -> None:
@@ -84,28 +79,24 @@ def call_black_box(
     columns: Any,
     methods: Sequence[str] = SCORING_METHODS,
     *,
-    order: Any = None,
     allow_nan: bool = False,
 ) -> Outputs:
-    """The checked outputs of one call. Columns with the labels in `order` are put in that order."""
-    outputs, n_rows = call(name, box, rows, columns, methods), shape_of(rows)[0]
-    names = column_labels(outputs)
+    """The checked outputs of one call."""
+    returned, n_rows = call(name, box, rows, columns, methods), shape_of(rows)[0]
     try:
+        returned = matched_to_rows(returned, rows)
         if methods is CLASS_METHODS and (classes := predicted_classes(box)):
-            outputs = np.asarray(outputs, dtype=object).reshape(-1, 1) == np.array(classes, dtype=object)
-        elif isinstance(outputs, list) and outputs:
-            outputs, names = _from_list(outputs, n_rows)
-        if order is not None and names is not None and set(names) == set(order):
-            outputs, names = match_labels("its output", outputs, "columns", order, "before"), tuple(order)
-        values = as_floats("its output", outputs)
-        matrix = values.reshape(1, -1) if n_rows == 1 and values.ndim < 2 else values  # it was squeezed
-        checked = as_rows("its output", matrix, finite=False, flatten=methods is MAPPING_METHODS)
-        require_finite("its output", checked, allow_nan=allow_nan)
+            returned = as_cells(returned).reshape(-1, 1) == np.array(classes, dtype=object)
+        outputs = read_outputs(
+            returned, n_rows, takes_labels=methods is CLASS_METHODS, flatten=methods is MAPPING_METHODS
+        )
+        require_finite("its output", outputs.values, allow_nan=allow_nan)
     except (TypeError, ValueError) as error:
         raise BlackBoxError(f"{name} cannot be used: {error}") from error
-    if len(checked) != n_rows:
-        raise BlackBoxError(f"{name} returned shape {values.shape} for {n_rows} rows.")
-    return Outputs(checked.copy(), names)  # the box may reuse its output buffer
+    if len(outputs.values) != n_rows:
+        shape = tuple(getattr(returned, "shape", (len(outputs.values),)))
+        raise BlackBoxError(f"{name} returned shape {shape} for {n_rows} rows.")
+    return outputs
 
 
 def call_in_batches(
@@ -115,13 +106,28 @@ def call_in_batches(
     n_rows, size = shape_of(rows)[0], BATCH_SIZE if callable(box) else _MODEL_BATCH_SIZE
     if n_rows <= size:
         return call_black_box(name, box, rows, columns, methods, allow_nan=allow_nan)
-    batches: list[Outputs] = []
+    batches = []
     for run in gen_batches(n_rows, size):
         title = f"{name}, on the batch from row {run.start}," if run.start else name
-        batch = take_rows(rows, run)
-        batches.append(call_black_box(title, box, batch, columns, methods, allow_nan=allow_nan))
-        check_width(name, batches[-1].values, batches[0].values.shape[1])
-    return Outputs(np.vstack([each.values for each in batches]), batches[0].names)
+        batches.append(
+            call_black_box(title, box, take_rows(rows, run), columns, methods, allow_nan=allow_nan)
+        )
+    first = next((each for each in batches if not np.isnan(each.values).all()), batches[0])
+    if first.are_labels:
+        first = first.in_order(
+            tuple(sorted({label for each in batches for label in each.names or ()}, key=str))
+        )
+    values = [like_before(name, each, first.names, first.values.shape[1]) for each in batches]
+    return first._replace(values=np.vstack(values))
+
+
+def like_before(title: str, outputs: Outputs, names: Names | None, width: int) -> Array:
+    """The values of `outputs`, in the columns of an earlier call."""
+    values = outputs.in_order(names).values
+    if values.shape[1] != width and np.isnan(values).all():  # no answer shows no width
+        return np.full((len(values), width), np.nan)
+    check_width(title, values, width)
+    return values
 
 
 def _with_columns(rows: Any, columns: Any, names: Any) -> Any:
@@ -131,22 +137,10 @@ def _with_columns(rows: Any, columns: Any, names: Any) -> Any:
     if isinstance(rows, np.ndarray | list) and len(shape_of(rows)) == 2:
         rows = as_table(rows, names if columns is None else columns)
     given, names = labels_of(rows, "columns"), list(names)
-    if given is None or (given := given.tolist()) == names or not set(names) <= set(given):
-        return rows  # LightGBM, for one, reports other names than it was given
-    return rows[names] if hasattr(rows, "iloc") else rows.select(names)
-
-
-def _from_list(outputs: list[Any], n_rows: int) -> tuple[Any, tuple[Hashable, ...] | None]:
-    first = outputs[0]
-    if getattr(first, "shape", ())[:-1] == (n_rows,):  # scikit-learn's probabilities for several labels
-        return np.hstack(outputs), None
-    if isinstance(first, Mapping) and set(first) == {"label", "score"}:
-        raise ValueError("it returned the best label alone. Call the pipeline with top_k=None.")
-    if isinstance(first, list) and first and isinstance(first[0], Mapping):  # a Hugging Face pipeline's
-        rows = [{entry.get("label"): entry.get("score") for entry in row} for row in outputs]
-        names = tuple(sorted(rows[0]))
-        return [[row.get(name) for name in names] for row in rows], names
-    if any(each is None for each in outputs):  # no answer for that row
-        blank = np.full(np.shape(next((each for each in outputs if each is not None), 0)), np.nan)
-        return [blank if each is None else each for each in outputs], None
-    return outputs, None
+    if given is None or (given := given.tolist()) == names:
+        return rows
+    # LightGBM reports its names with underscores for spaces.
+    labels = {str(label).replace(" ", "_"): label for label in given} | {label: label for label in given}
+    if not all(name in labels for name in names) or (wanted := [labels[name] for name in names]) == given:
+        return rows
+    return rows[wanted] if hasattr(rows, "iloc") else rows.select(wanted)

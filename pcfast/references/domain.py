@@ -17,7 +17,7 @@ from sklearn.utils import gen_batches
 from .._inputs.checks import Array, as_floats, as_rows
 from .._inputs.containers import take_rows
 from .._inputs.forms import TableForm
-from .._inputs.matching import labels_of
+from .._inputs.matching import column_labels, labels_of
 from .._inputs.options import check_choice, check_count, check_flag
 from .._runtime.progress import progress
 from ..alignment.chart import ChartMap
@@ -191,9 +191,8 @@ class ReferenceDomain:
         return {key: np.vstack(outputs.pop(key)) for key in list(outputs)}
 
     def _map_rows(self, title: str, chart: Any, rows: Any, columns: Any) -> Array:
-        mapped = call_black_box(
-            title, chart, rows, columns, MAPPING_METHODS, order=labels_of(self.X, "columns")
-        ).values
+        outputs = call_black_box(title, chart, rows, columns, MAPPING_METHODS)
+        mapped = outputs.in_order(column_labels(self.X)).values
         if mapped.shape[1] != self.width:
             raise BlackBoxError(
                 f"{title} returned {mapped.shape[1]} column(s), but the domain's X has {self.width}."

@@ -351,12 +351,14 @@ _COMBINER: dict[str, Rule | Field] = _INPUT_COLUMNS | {
     "charts": dict_of(dict_of(ANY)),
     "domains": dict_of(instance(ReferenceDomain)),
     "predictor": ANY,
+    "predictor_names": Field(optional(tuple_of(ANY)), default=None),
     "output_widths": Field(dict_of(COUNT), "widths_"),
     "row_encoder": Field(optional(instance(RowEncoder)), default=None),
 }
-_COMBINED_MODEL = _COMBINER | {
+_COMBINED_MODEL: dict[str, Rule | Field] = _COMBINER | {
     "predictor_width": COUNT,
     "references": dict_of(ANY),
+    "reference_names": Field(dict_of(optional(tuple_of(ANY))), default={}),
     "features": ANY,
 }
 
