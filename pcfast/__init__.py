@@ -15,7 +15,7 @@ __version__ = "0.1.0"
 _MODULES = {
     "mmd2": "kernels.mmd",
     "mmd2_and_grad": "kernels.mmd",
-    "ReferenceSample": "kernels.mmd",
+    "ReferenceSample": "kernels.reference",
     "hsic": "kernels.hsic",
     "hsic_and_grad": "kernels.hsic",
     "hsic_matrix": "kernels.hsic_matrix",

@@ -16,12 +16,12 @@ from .kernels.hsic_matrix import hsic_matrix as hsic_matrix
 from .kernels.landmarks import select_landmarks as select_landmarks
 from .kernels.matrices import kernel_matmul as kernel_matmul
 from .kernels.matrices import rbf_kernel as rbf_kernel
-from .kernels.mmd import ReferenceSample as ReferenceSample
 from .kernels.mmd import mmd2 as mmd2
 from .kernels.mmd import mmd2_and_grad as mmd2_and_grad
 from .kernels.nystroem import Nystroem as Nystroem
 from .kernels.permutation import hsic_test as hsic_test
 from .kernels.permutation import mmd_test as mmd_test
+from .kernels.reference import ReferenceSample as ReferenceSample
 from .metrics import kendall_score as kendall_score
 from .references.domain import ReferenceDomain as ReferenceDomain
 from .storage import load as load

@@ -9,9 +9,12 @@ from test_kernel_accuracy import check_hsic, check_mmd
 
 import pcfast
 from pcfast import _native
-from pcfast.kernels import hsic, rounding
+from pcfast.kernels import hsic
 from pcfast.kernels.inputs import Kernel
 from pcfast.kernels.mmd import mmd_terms
+from pcfast.kernels.rounding import errors
+from pcfast.kernels.rounding import hsic as hsic_rounding
+from pcfast.kernels.rounding.mmd import MmdRounding
 
 pytestmark = pytest.mark.skipif(not _native.has_integers(), reason="this target has no 16-bit products")
 
@@ -41,8 +44,8 @@ cases = st.tuples(
 @pytest.fixture(autouse=True, scope="module")
 def small_inputs_are_rounded():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rounding, "_LEAST_WORK", 0)
-        patch.setattr(rounding, "_LEAST_ROWS_FOR_HSIC_GRADIENT", 0)
+        patch.setattr(errors, "_LEAST_WORK", 0)
+        patch.setattr(hsic_rounding, "_LEAST_ROWS_FOR_GRADIENT", 0)
         yield
 
 
@@ -70,7 +73,7 @@ def test_mmd_keeps_its_budget_whatever_the_forecast(case, shift):
     with pytest.MonkeyPatch.context() as patch:
         if seed % 2:
             for forecast in "_value_forecast", "_gradient_forecast":
-                patch.setattr(rounding.MmdRounding, forecast, lambda *_: 0)
+                patch.setattr(MmdRounding, forecast, lambda *_: 0)
         check_mmd(X, Y, gamma=gamma, unbiased=unbiased, weights_x=weights)
         found = pcfast.ReferenceSample(X, gamma, unbiased=unbiased, weights=weights).mmd2(Y)
     assert found == pytest.approx(
@@ -90,7 +93,7 @@ def test_hsic_keeps_its_budget(case, normalize, other_columns):
     options["weights"] = np.random.default_rng(seed).random(len(X)) if weighted and not unbiased else None
     with pytest.MonkeyPatch.context() as patch:
         if seed % 2:
-            patch.setattr(rounding, "_hsic_forecast", lambda *_: 0)
+            patch.setattr(hsic_rounding, "_hsic_forecast", lambda *_: 0)
         check_hsic(X, Y, normalize=normalize, **options)
 
 
@@ -98,11 +101,11 @@ def test_hsic_keeps_its_budget(case, normalize, other_columns):
 def test_the_estimate_of_hsic_s_gradient_covers_its_error(fine, monkeypatch):
     X = draw(300, 200, kind="flags")
     Y, estimates = X[:, :1] + X[:, 1:2] / 2, []
-    monkeypatch.setattr(rounding, "_hsic_forecast", lambda samples, _: 0.9 * (samples[0].fine != fine))
+    monkeypatch.setattr(hsic_rounding, "_hsic_forecast", lambda samples, _: 0.9 * (samples[0].fine != fine))
     monkeypatch.setattr(
         hsic,
         "hsic_gradient_error",
-        lambda *given: estimates.append(rounding.hsic_gradient_error(*given)) or 0,
+        lambda *given: estimates.append(hsic_rounding.hsic_gradient_error(*given)) or 0,
     )
     _, expected, size = twins.hsic(X, Y)
     error = np.abs(pcfast.hsic_and_grad(X, Y)[1] - expected).max() / size / BUDGET["gradient"]
@@ -130,7 +133,7 @@ def test_usual_rows_need_no_floats_and_no_thread_changes_a_bit(n, m, d, monkeypa
     layers = [X, np.tanh(X), X[::-1]]
 
     def everything(n_threads):
-        value, gradients = mmd_terms(X, Y, n_threads=n_threads, gradients=(1, 0))
+        value, gradients = mmd_terms(X, Y, n_threads=n_threads, gradients=(0, 1))
         return value, *gradients, pcfast.hsic_matrix(layers, n_threads=n_threads)
 
     expected = everything(1)
@@ -146,7 +149,7 @@ def test_samples_far_apart_are_rounded_more_finely(monkeypatch):
     forbid_floats(monkeypatch)
     X, Y = draw(400, 512), draw(400, 512, 1, shift=0.65)
     kernel = Kernel("gamma", "mean", {"X": X, "Y": Y}, 1)
-    checks, frame = rounding.MmdRounding(kernel, (None, None), (), False), rounding.integer_frame(kernel)
+    checks, frame = MmdRounding(kernel, (None, None), (), False), errors.integer_frame(kernel)
     assert checks.pack(frame, 1)
     assert checks.samples[0].steps.mean() < 0.8 * frame.pack_rounded(X, None, False, 0, 1).steps.mean()
     check_mmd(X, Y)
@@ -164,7 +167,7 @@ def test_a_narrow_kernel_rounds_only_for_the_value(monkeypatch):
 @pytest.mark.parametrize(("n", "d"), [(191, 300), (300, 95)])
 def test_few_rows_or_features_are_not_rounded(n, d):
     X, Y = draw(n, d), draw(n, d, 1)
-    assert rounding.integer_frame(Kernel("gamma", "mean", {"X": X, "Y": Y}, 1)) is None
+    assert errors.integer_frame(Kernel("gamma", "mean", {"X": X, "Y": Y}, 1)) is None
     check_mmd(X, Y)
 
 

@@ -222,5 +222,5 @@ def test_a_saved_reference_gives_the_same_results(tmp_path, monkeypatch, options
         np.testing.assert_array_equal(found, expected)
     expected = reference.test(batch)
     pcfast.save(reference, path)
-    monkeypatch.delattr("pcfast.kernels.mmd.row_sums")
+    monkeypatch.delattr("pcfast.kernels.reference.row_sums")
     assert pcfast.load(path).test(batch) == expected

@@ -16,7 +16,7 @@ from .bandwidth import Gamma
 from .centring import Centring
 from .grid_statistics import hsic_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, like_input, same_rows
-from .rounding import hsic_gradient_error, hsic_holds, pack_for_gradients, pack_rounded
+from .rounding.hsic import hsic_gradient_error, hsic_holds, pack_for_gradients, pack_rounded
 
 # Centring keeps the variance of a kernel's entries. Below this share of their mean square, too few of
 # its digits are left for the normalised form: float32 moves to float64, and float64 to a second pass.

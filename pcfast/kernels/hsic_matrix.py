@@ -18,7 +18,7 @@ from .factors import RESIDUAL, Factor, affordable_rank, factor_of
 from .grids import MOST_FEATURES
 from .hsic import hsic, lost_digits, pack_together
 from .inputs import Kernel, as_length_scale
-from .rounding import hsic_holds, pack_rounded
+from .rounding.hsic import hsic_holds, pack_rounded
 
 _GROUP = 32  # samples of either list in one pass
 _NORMALIZED_BUDGET = {4: 1e-4, 8: 1e-9}

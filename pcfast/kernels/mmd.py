@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import _native
-from .._inputs.checks import Array, as_rows
-from .._inputs.matching import labels_of, match_labels, positions_of
-from .._inputs.options import Seed, check_flag
+from .._inputs.checks import Array
+from .._inputs.options import check_flag
 from .._runtime.threads import resolve_threads
 from .bandwidth import Gamma
-from .grid_statistics import mmd_on_grid, own_term_on_grid
+from .grid_statistics import mmd_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, count_pairs, like_input, same_columns
-from .permutation import PermutationResult, checked_options, judge
-from .rounding import MmdRounding, integer_frame
-from .splits import ReferenceSplits, row_sums
+from .rounding.errors import integer_frame
+from .rounding.mmd import MmdRounding
 
 
 def mmd2(
@@ -79,7 +76,7 @@ def mmd_terms(
     gradients: tuple[int, ...] = (),
     known_y_term: float | None = None,
 ) -> tuple[float, list[Array]]:
-    """`mmd2` and its gradients by the listed arguments: 0 for X, 1 for Y."""
+    """`mmd2` and its gradients by the listed arguments, in rising order: 0 for X, 1 for Y."""
     threads, unbiased = resolve_threads(n_threads), check_flag("unbiased", unbiased)
     rows = x, y = same_columns(X, Y)
     weights = (
@@ -157,94 +154,3 @@ def _sweeps(
 
 def _or_ones(weights: Array | None, rows: Array) -> Array:
     return np.ones(len(rows)) if weights is None else weights
-
-
-class ReferenceSample:
-    """A sample that many others are compared with. Its own term of MMD² is computed once.
-
-    The options are those of `mmd2`, but a rule for `gamma` or `length_scale` is applied to Y alone, so that
-    all comparisons use one kernel. The attribute `gamma` holds the result. Y is copied.
-    """
-
-    _row_sums: Array | None = None  # the first test computes them
-
-    def __init__(
-        self,
-        Y: Any,
-        gamma: Gamma = "mean",
-        *,
-        unbiased: bool = False,
-        weights: Any = None,
-        length_scale: Any = None,
-        n_threads: int | None = None,
-    ) -> None:
-        threads = resolve_threads(n_threads)
-        self.unbiased, self.n_threads = check_flag("unbiased", unbiased), n_threads
-        self._rows, self._columns = as_rows("Y", Y, finite=False).copy(), labels_of(Y, "columns")
-        self._weights = as_weights("weights", weights, Y, "Y", len(self._rows))
-        scales = as_length_scale("length_scale", length_scale, Y, self._rows.shape[1])
-        kernel = Kernel("gamma", gamma, {"Y": self._rows}, threads, scales, (self._weights,))
-        self._scales = kernel.length_scale
-        self.gamma = kernel.gammas if len(kernel.gammas) > 1 else kernel.gammas[0]
-        pairs, selves = count_pairs("Y", len(self._rows), self._weights, self.unbiased)
-        term = own_term_on_grid(kernel, self._weights, (pairs, selves), threads)
-        if term is None:
-            sample = kernel.frame().pack(kernel.samples[0], self._weights, threads)
-            term = (_native.kernel_sum(sample, None, None, 1, threads) + selves * len(kernel.gammas)) / pairs
-        self._term = term
-
-    @cached_property
-    def _memory(self) -> dict[str, Any]:
-        return {}
-
-    @property
-    def _column_labels(self) -> Array | None:
-        return None if self._columns is None else np.fromiter(self._columns.tolist(), object)
-
-    @classmethod
-    def _restore(cls, _column_labels: Array | None, **attributes: Any) -> ReferenceSample:
-        """From saved attributes, with nothing computed again."""
-        sample = cls.__new__(cls)
-        vars(sample).update(attributes, _columns=_column_labels)
-        return sample
-
-    def mmd2(self, X: Any, *, weights: Any = None, n_threads: int | None = None) -> float:
-        """MMD² between X, with optional `weights`, and this sample."""
-        return self._compare(X, weights, n_threads, ())[0]
-
-    def mmd2_and_grad(
-        self, X: Any, *, weights: Any = None, n_threads: int | None = None
-    ) -> tuple[float, Array]:
-        """`mmd2` and its gradient by X."""
-        value, (gradient,) = self._compare(X, weights, n_threads, (0,))
-        columns = labels_of(X, "columns")
-        if columns is not None and self._columns is not None:
-            gradient = gradient[:, positions_of(columns, self._columns)]
-        return value, gradient
-
-    def test(
-        self, X: Any, *, n_permutations: int = 1000, random_state: Seed = 0, n_threads: int | None = None
-    ) -> PermutationResult:
-        """`mmd_test` of X against this sample, with this sample's kernel.
-
-        The first call keeps this sample's row sums. With those, a small batch needs no pass over its pairs.
-        """
-        if self._weights is not None:
-            raise ValueError("A permutation test needs exchangeable rows, but this sample has weights.")
-        threads = resolve_threads(self.n_threads if n_threads is None else n_threads)
-        count, generator = checked_options(n_permutations, random_state)
-        x, y = same_columns(match_labels("X", X, "columns", self._columns, "Y"), self._rows)
-        kernel = Kernel("gamma", self.gamma, {"X": x, "Y": y}, threads, self._scales)
-        if self._row_sums is None:
-            alone = Kernel("gamma", self.gamma, {"Y": y}, threads, self._scales)
-            self._row_sums = row_sums(alone, alone.samples[0], threads)
-        splits = ReferenceSplits(kernel, self.unbiased, count, threads, self._row_sums, self._memory)
-        return judge(splits, count, generator, self.unbiased)
-
-    def _compare(
-        self, X: Any, weights: Any, n_threads: int | None, gradients: tuple[int, ...]
-    ) -> tuple[float, list[Array]]:
-        X = match_labels("X", X, "columns", self._columns, "Y")
-        options = self.gamma, self.unbiased, weights, self._weights, self._scales
-        threads = self.n_threads if n_threads is None else n_threads
-        return mmd_terms(X, self._rows, *options, threads, gradients=gradients, known_y_term=self._term)

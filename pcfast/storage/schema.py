@@ -26,8 +26,8 @@ from ..estimators.combiner import PredictorCombiner
 from ..estimators.ranking import RankSVM
 from ..estimators.regressor import CombinedRegressor
 from ..kernels.features import NystroemBasis
-from ..kernels.mmd import ReferenceSample
 from ..kernels.nystroem import Nystroem
+from ..kernels.reference import ReferenceSample
 from ..references.black_box import Absent
 from ..references.domain import ReferenceDomain
 from . import consistency

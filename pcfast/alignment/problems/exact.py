@@ -7,7 +7,7 @@ import numpy as np
 from ..._inputs.checks import Array
 from ..._native import crossprod, matmul
 from ...kernels.hsic import hsic_and_grad
-from ...kernels.mmd import ReferenceSample
+from ...kernels.reference import ReferenceSample
 from ..maps.affine import Chart
 from ..samples.scaled import ChartData
 from .correction import CorrectionProblem
