@@ -7,9 +7,15 @@ typedef tally tallies __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(t
 INLINE void add_halves(uint64_t *sum, uint64_t term) { sum[0] += (uint32_t)term, sum[1] += term >> 32; }
 
 INLINE uint64_t lane_total(tallies x) {
+    typedef uint64_t sums __attribute__((vector_size(VECTOR_BYTES)));
+    const sums widened = BY_PRECISION(((sums)x & 0xFFFFFFFF) + ((sums)x >> 32), (sums)x);
+#ifdef __AVX512F__
+    return _mm512_reduce_add_epi64((__m512i)widened); /* GCC would take the lanes out one at a time */
+#else
     uint64_t total = 0;
-    UNROLLED(int i = 0; i < LANES; i++) total += x[i];
+    UNROLLED(int i = 0; i < VECTOR_BYTES / 8; i++) total += widened[i];
     return total;
+#endif
 }
 
 /* Rounds a strip to whole multiples of 1 / unit, in place, and adds `copies` of it to both sides' sums. */

@@ -86,8 +86,9 @@ static void store_rows(real *out, pc_int stride, paneled x, tile t, real ceiling
 /* out = k(b, a), row-major. */
 static void store_tile(const pc_sweep *s, tile t, const workspace *w) {
     const paneled k = w->buffer[0], mirror = w->buffer[1];
-    const real ceiling = s->exponents ? 0 : 1;
-    gaussian_tile(k, s->a, s->b, t, s->a->d, s->exponents);
+    const real ceiling = s->exponents ? 0 : s->a->n_ratios;
+    if (s->exponents) gaussian_tile(k, s->a, s->b, t, s->a->d, 1);
+    if (!s->exponents) kernel_tile(k, mirror, s->a, s->b, t);
     for (pc_int j = 0; j < t.nj && t.diagonal; j++) {
         *entry(k, j, j) = ceiling;
         for (pc_int i = 0; i < j; i++) *entry(k, j, i) = *entry(k, i, j);

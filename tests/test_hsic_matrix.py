@@ -46,7 +46,7 @@ def test_entries_are_those_of_the_twin(dtype, normalize, left, right, n, gamma, 
     )
     with pytest.MonkeyPatch.context() as patch:
         if n % 2:
-            for name in "_GROUP", "_JOINED_COLUMNS", "_SLAB_NUMBERS":
+            for name in "_GROUP", "_JOINED_COLUMNS", "_SLAB_NUMBERS", "_ROWS_FOR_GRIDS":
                 patch.setattr(module, name, 2)
         found = pcfast.hsic_matrix(samples, others, gamma=gamma, **options)
     expected = [[twin(x, y, gamma, **options) for y in others or samples] for x in samples]

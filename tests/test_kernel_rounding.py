@@ -164,11 +164,32 @@ def test_a_narrow_kernel_rounds_only_for_the_value(monkeypatch):
         pcfast.mmd2_and_grad(X, Y, gamma=8 / 300)
 
 
+def test_unlike_spreads_waste_no_attempt(monkeypatch):
+    X, Y = draw(300, 300), draw(300, 300, 1) / 2
+    holds, verdicts = MmdRounding.gradient_holds, []
+    monkeypatch.setattr(
+        MmdRounding, "gradient_holds", lambda *given: verdicts.append(holds(*given)) or verdicts[-1]
+    )
+    for factor in 0.5, 1, 2, 4:
+        check_mmd(X, Y * factor)
+    assert any(verdicts)
+    assert all(verdicts)
+
+
 @pytest.mark.parametrize(("n", "d"), [(191, 300), (300, 95)])
 def test_few_rows_or_features_are_not_rounded(n, d):
     X, Y = draw(n, d), draw(n, d, 1)
     assert errors.integer_frame(Kernel("gamma", "mean", {"X": X, "Y": Y}, 1)) is None
     check_mmd(X, Y)
+
+
+@pytest.mark.parametrize("n", [511, 512])
+def test_both_sides_of_the_switch_for_hsic_s_gradient(n, monkeypatch):
+    monkeypatch.setattr(hsic_rounding, "_LEAST_ROWS_FOR_GRADIENT", 512)
+    X, Y = draw(n, 130), draw(n, 101, 1)
+    kernels = [Kernel("gamma", "mean", {"X": rows}, 1) for rows in (X, Y)]
+    assert (hsic_rounding.pack_for_gradients(kernels, (0,), 1) is None) == (n < 512)
+    check_hsic(X, Y)
 
 
 @pytest.mark.parametrize("strong", [1, 2, 8, 256])

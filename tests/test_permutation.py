@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,21 +78,28 @@ def test_ties_count_against_the_effect(test):
     assert test([0, 0, 1, 1] * 5, [0, 1, 0, 1] * 5).pvalue == 1
 
 
+def dense_mmd_test(X, Y, gamma, unbiased, count):
+    n, m, pooled = len(X), len(Y), np.vstack([X, Y])
+    K, subsets = twins.kernel(pooled, pooled, gamma), np.empty((count, min(n, m)), np.int32)
+    _native.draw_subsets(seeds_of(count), n + m, subsets, 1)
+    K -= unbiased * np.diag(K.diagonal())
+
+    def statistic(members):
+        u = 1.0 * np.isin(np.arange(n + m), members)
+        own = sum(w @ K @ w / (w.sum() * (w.sum() - unbiased)) for w in (u, 1 - u))
+        return own - 2 * u @ K @ (1 - u) / (n * m)
+
+    observed = statistic(np.arange(n))
+    return observed, share_reaching(observed, [statistic(members) for members in subsets])
+
+
 @pytest.mark.parametrize("route", ["sweep", "gather", "grid"])
 @given(cases, st.integers(2, 250), st.integers(2, 250), st.sampled_from([1, 2, 5, 70]), st.booleans())
 def test_mmd_p_values_are_those_of_the_dense_matrix(route, case, n, m, d, several):
     (seed, kind, dtype, unbiased), d = case, min(d, 2) if route == "grid" else d
     pooled = KINDS[kind](np.random.default_rng(seed).normal(size=(n + m, d))).astype(dtype)
     gamma = [0.2 / d, 2 / d] if several else 0.5 / d
-    K, subsets = twins.kernel(pooled, pooled, gamma), np.empty((60, min(n, m)), np.int32)
-    _native.draw_subsets(seeds_of(60), n + m, subsets, 1)
-
-    def statistic(members):
-        u = 1.0 * np.isin(np.arange(n + m), members)
-        own = twins.pair_weights(u, unbiased) + twins.pair_weights(1 - u, unbiased)
-        return np.sum(K * (own - 2 * np.outer(u, 1 - u) / (n * m)))
-
-    observed = statistic(np.arange(n))
+    observed, pvalue = dense_mmd_test(pooled[:n], pooled[n:], gamma, unbiased, 60)
     reference = pcfast.ReferenceSample(pooled[n:], gamma, unbiased=unbiased)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(splits.Splits, "_costs", lambda *_: {route: 0})
@@ -98,7 +107,98 @@ def test_mmd_p_values_are_those_of_the_dense_matrix(route, case, n, m, d, severa
         results = direct, reference.test(pooled[:n], n_permutations=60)
     for result in results:
         assert result.statistic == pytest.approx(observed, abs=twins.BUDGET[dtype]["statistic"], rel=0)
-        assert result.pvalue == share_reaching(observed, [statistic(members) for members in subsets])
+        assert result.pvalue == pvalue
+
+
+@pytest.mark.parametrize(
+    ("kind", "n", "m", "gamma", "unbiased"),
+    [
+        ("normal", 193, 1201, 0.005, False),
+        ("normal", 1201, 193, [0.002, 0.01], True),
+        ("normal", 193, 900, 0.005, False),
+        ("flags", 193, 1201, 0.02, True),
+        ("long tails", 193, 1201, 3e-4, False),
+    ],
+)
+def test_a_small_side_needs_no_second_pass_over_all_pairs(kind, n, m, gamma, unbiased, monkeypatch):
+    X, Y = np.split(KINDS[kind](np.random.default_rng(0).normal(size=(n + m, 100))).astype(np.float32), [n])
+    statistic, pvalue = dense_mmd_test(X, Y, gamma, unbiased, 60)
+    rough, subset_sums, rounded = splits.Splits.rough, _native.subset_sums, []
+
+    def with_one_split_open(self, drawn):
+        values, doubt = rough(self, drawn)
+        exact = self._statistics(
+            drawn, *subset_sums(self.kernel.frame(8).pack(self.pooled, None, 1), drawn, 1)
+        )
+        assert np.ptp(values - exact) < doubt
+        return values, max(doubt, np.abs(values[1:] - values[0]).min())
+
+    monkeypatch.setattr(splits.Splits, "_costs", lambda *_: {"sweep": 0})
+    monkeypatch.setattr(splits.Splits, "rough", with_one_split_open)
+    monkeypatch.setattr(
+        _native,
+        "subset_sums",
+        lambda sample, *rest: rounded.append(sample.steps is not None) or subset_sums(sample, *rest),
+    )
+    found = pcfast.mmd_test(X, Y, gamma=gamma, unbiased=unbiased, n_permutations=60)
+    assert found == (pytest.approx(statistic, abs=1e-6, rel=0), pvalue)
+    assert rounded == [_native.has_integers() and n + m > 1200]
+
+
+@pytest.mark.skipif(not _native.has_integers(), reason="this target has no 16-bit products")
+def test_ties_among_rounded_rows_are_exact(monkeypatch):
+    monkeypatch.setattr(splits.Splits, "_costs", lambda *_: {"sweep": 0})
+    # Each row is as far from all the others, so only the count of the long ones tells splits apart.
+    rows = np.diag(np.where(np.arange(1500) % 100, 1, 1.5)).astype(np.float32)
+    subsets = np.empty((40, 200), np.int32)
+    _native.draw_subsets(seeds_of(40), 1500, subsets, 1)
+    assert 2 in np.sum(subsets % 100 == 0, axis=1)
+    lengths = np.square(rows.diagonal(), dtype=float)
+    K = np.exp(-0.5 * (lengths[:, None] + lengths) * (1 - np.eye(1500)))
+    weights = [
+        np.where(np.isin(np.arange(1500), each), 1 / 200, -1 / 1300) for each in (range(200), *subsets)
+    ]
+    observed, *values = (w @ K @ w for w in weights)
+    by_pairs = splits.Splits._by_pairs
+
+    def only_in_float64(self, drawn, frame):
+        assert frame.dtype == np.float64
+        return by_pairs(self, drawn, frame)
+
+    monkeypatch.setattr(splits.Splits, "_by_pairs", only_in_float64)
+    found = pcfast.mmd_test(rows[:200], rows[200:], gamma=0.5, n_permutations=40)
+    assert found == (pytest.approx(observed, abs=1e-6), share_reaching(observed, values))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n", "m", "d"), [(401, 389, 1), (30, 1500, 5), (197, 2999, 131)])
+def test_no_thread_changes_a_bit(n, m, d, dtype):
+    X, Y = np.split(np.random.default_rng(0).normal(size=(n + m, d)).astype(dtype), [n])
+
+    def everything(n_threads):
+        options = {"n_permutations": 300, "n_threads": n_threads}
+        return [
+            pcfast.mmd_test(X, Y, **options),
+            reference_test(X, Y, **options),
+            pcfast.hsic_test(Y[:301], Y[-301:], **options),
+            pcfast.hsic_matrix(list(Y[:301].T), [Y[-301:, 0]], n_threads=n_threads).tolist(),
+        ]
+
+    assert everything(1) == everything(5)
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "d", "length_scale", "trials"), [(20, 20, 100, "std", 200), (100, 10, 1, None, 2000)]
+)
+def test_a_reference_s_rules_raise_no_false_alarms(n, m, d, length_scale, trials):
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(trials):
+        X, Y = np.split(rng.lognormal(0, 2, (n + m, d)), [n])
+        reference = pcfast.ReferenceSample(Y, length_scale=length_scale)
+        statistic, pvalue = reference.test(X, n_permutations=39, random_state=rng)
+        alarms += pvalue <= 0.05
+    assert statistic == pytest.approx(reference.mmd2(X), abs=1e-12)
+    assert stats.binomtest(alarms, trials, 0.05).pvalue > 0.01
 
 
 @pytest.mark.parametrize("route", ["factors", "stored", "passes"])
@@ -164,7 +264,7 @@ def test_single_columns_and_class_labels_need_no_pairs(monkeypatch):
 
 def test_a_small_batch_needs_no_pass_over_the_reference(monkeypatch):
     Y = np.random.default_rng(0).normal(size=(3000, 5))
-    reference = pcfast.ReferenceSample(Y, length_scale="std")
+    reference = pcfast.ReferenceSample(Y, length_scale=Y.std(0))
     monkeypatch.delattr(_native, "subset_sums")
     batch = Y[:30] + 1
     assert reference.test(batch, n_permutations=99) == pytest.approx((reference.mmd2(batch), 0.01), abs=1e-12)
@@ -172,18 +272,21 @@ def test_a_small_batch_needs_no_pass_over_the_reference(monkeypatch):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_reference_remembers_its_share_of_repeated_splits(kind, dtype, monkeypatch):
+@pytest.mark.parametrize("length_scale", [None, 1.5])
+def test_a_reference_remembers_its_share_of_repeated_splits(kind, dtype, length_scale, monkeypatch):
     rows = KINDS[kind](np.random.default_rng(0).normal(size=(1120, 70))).astype(dtype)
     Y, batches = rows[:1000], np.split(rows[1000:], 3)
-    reference = pcfast.ReferenceSample(Y, [0.01, 0.001], unbiased=True)
-    expected = [pcfast.mmd_test(batch, Y, gamma=reference.gamma, unbiased=True) for batch in batches]
+    options = {"gamma": [0.01, 0.001], "unbiased": True, "length_scale": length_scale}
+    reference = pcfast.ReferenceSample(Y, **options)
+    expected = [pcfast.mmd_test(batch, Y, **options) for batch in batches]
     first = reference.test(batches[0])
     with monkeypatch.context() as patch:
         patch.delattr(splits.Splits, "_by_pairs")
         found = [reference.test(batch) for batch in batches]
     assert found[0] == first
+    assert pickle.loads(pickle.dumps(reference)).test(batches[1]) == found[1]
     np.testing.assert_allclose(found, expected, rtol=0, atol=twins.BUDGET[dtype]["statistic"])
-    other = pcfast.mmd_test(batches[0], Y, gamma=reference.gamma, unbiased=True, random_state=1)
+    other = pcfast.mmd_test(batches[0], Y, random_state=1, **options)
     assert reference.test(batches[0], random_state=1).pvalue == other.pvalue
 
 

@@ -20,6 +20,8 @@ cdef enum:
     STEP_COST = 100  # of one scalar step through a table, in multiply-adds
     CHAIN = 256  # terms in one running sum
     SMALL_TILE = 48
+    BAND_BYTES = 512 << 10  # of a matrix that is read at random, so that they stay in L2
+    MOST_BANDS = 32
 
 
 cdef struct Draws:
@@ -117,35 +119,41 @@ cdef struct FirstRows:
     const int32_t* members
     const double* matrix
     double* sums
-    pc_int size, rows, columns
+    pc_int count, size, rows, columns, band
 
 
 cdef void sum_first_rows(const void* job, pc_int _wave, pc_int index, void* _scratch) noexcept nogil:
+    """Every subset's share of one band of rows."""
     cdef const FirstRows* f = <const FirstRows*>job
-    cdef const int32_t* members = f.members + index * f.size
+    cdef const int32_t* members
     cdef const double* row
-    cdef double total = 0
-    cdef pc_int i, j
-    for i in range(f.size):
-        if members[i] >= f.rows:
-            break
-        row = f.matrix + members[i] * f.columns
-        for j in range(i + 1, f.size):
-            total += row[members[j]]
-    f.sums[index] = 2 * total
+    cdef double total
+    cdef pc_int first = index * f.band, end = min(f.rows, first + f.band), subset, i, j
+    for subset in range(f.count):
+        members, total = f.members + subset * f.size, 0
+        for i in range(f.size):
+            if members[i] >= end:
+                break
+            if members[i] >= first:
+                row = f.matrix + members[i] * f.columns
+                for j in range(i + 1, f.size):
+                    total += row[members[j]]
+        f.sums[index * f.count + subset] = 2 * total
 
 
 def first_row_sums(matrix, members, int n_threads):
     """The part of each subset's sum over distinct pairs that touches the first rows of a symmetric float64
     matrix, which are all that `matrix` holds."""
-    sums = np.empty(len(members))
+    cdef pc_int rows = matrix.shape[0], columns = matrix.shape[1]
+    cdef pc_int band = max(BAND_BYTES // (8 * columns), ceil_div(rows, MOST_BANDS))
+    sums = np.empty((ceil_div(rows, band), len(members)))
     cdef FirstRows job = FirstRows(
-        <int32_t*>address(members), <double*>address(matrix), <double*>address(sums), members.shape[1],
-        matrix.shape[0], matrix.shape[1],
+        <int32_t*>address(members), <double*>address(matrix), <double*>address(sums), len(members),
+        members.shape[1], rows, columns, band,
     )
-    cdef double cost = <double>STEP_COST * job.size * job.size * job.rows / job.columns
-    run(kernels_for(4, 0), sum_first_rows, &job, 1, len(members), cost + 1, n_threads)
-    return sums
+    cdef double cost = <double>STEP_COST * job.count * job.size * job.size * band / columns
+    run(kernels_for(4, 0), sum_first_rows, &job, 1, len(sums), cost + 1, n_threads)
+    return sums.sum(0)
 
 
 cdef void list_members(const void* job, pc_int _wave, pc_int index, void* _scratch) noexcept nogil:

@@ -134,8 +134,8 @@ class Kernel:
             if isinstance(length_scale, str):
                 length_scale = column_deviations(np.vstack(list(_with_weight(samples, weights).values())))
             self.length_scale = length_scale
-            first = next(iter(samples.values()))
-            probed = first[:: 1 + len(first) // 256].astype(np.float64)
+            *_, last = samples.values()  # a reference, whose scaled rows are then the same for any batch
+            probed = last[:: 1 + len(last) // 256].astype(np.float64)
             centre = probed[0] + (probed - probed[0]).mean(0)  # exact for a constant column of any size
             samples = {key: (rows - centre) / length_scale for key, rows in samples.items()}
         self.samples = list(samples.values())

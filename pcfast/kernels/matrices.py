@@ -25,8 +25,9 @@ def rbf_kernel(
 ) -> Array:
     """The matrix exp(-gamma |x_i - y_j|²), as scikit-learn's function of this name gives it.
 
-    Y defaults to X, and gamma to 1 / d. "mean" and "median" are applied to the pooled rows. The result is
-    float32 if the inputs are.
+    Y defaults to X, and gamma to 1 / d. "mean" and "median" are applied to the pooled rows. "mean" is the
+    default of `kernel_matmul` and of the statistics, so their kernel is another unless gamma is given.
+    The result is float32 if the inputs are.
     """
     threads = resolve_threads(n_threads)
     symmetric = Y is None or Y is X

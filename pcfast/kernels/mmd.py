@@ -107,7 +107,7 @@ def _mmd_by_pairs(
         weights = (_or_ones(weights[0], x), _or_ones(weights[1], y))
     diagonals = [selves * len(kernel.gammas) / pairs for pairs, selves in counts]
     arguments = counts, gradients, None if known_y_term is None else known_y_term - diagonals[1], threads
-    frame, found = integer_frame(kernel), None
+    frame, found = integer_frame(kernel, bool(gradients)), None
     if frame is not None:
         rounding = MmdRounding(kernel, weights, gradients, known_y_term is not None)
         if rounding.pack(frame, threads):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, reduce
-from operator import iadd
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,16 +61,12 @@ class StoredPairings(Pairings):
             _ENTRY_ERROR * bandwidths * float(size + _ENTRY_ERROR) / centring.n_rows * self.rough_will_do
         )
 
-    def _matrix(self, kernel: Kernel, gamma: float, itemsize: int) -> Array:
-        frame = _native.Frame(kernel.spread, (gamma,), itemsize)
+    def _centred_matrix(self, kernel: Kernel, itemsize: int) -> Array:
+        frame = _native.Frame(kernel.spread, kernel.gammas, itemsize)
         matrix = np.empty((self.centring.n_rows,) * 2, frame.dtype)
         _native.kernel_store(
             frame.pack(kernel.samples[0], None, self.n_threads), None, matrix, False, self.n_threads
         )
-        return matrix
-
-    def _centred_matrix(self, kernel: Kernel, itemsize: int) -> Array:
-        matrix = reduce(iadd, (self._matrix(kernel, gamma, itemsize) for gamma in kernel.gammas))
         diagonal = len(kernel.gammas)
         offsets = self.centring.offsets(matrix.sum(1).astype(np.float64) - diagonal, diagonal).astype(
             matrix.dtype

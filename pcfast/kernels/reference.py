@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from .bandwidth import Gamma
 from .grid_statistics import own_term_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, count_pairs, same_columns
 from .mmd import mmd_terms
-from .permutation import PermutationResult, checked_options, judge
-from .splits import ReferenceSplits, row_sums
+from .permutation import PermutationResult, checked_options, judge, mmd_test
+from .reference_splits import Memory, ReferenceSplits
+from .splits import row_sums
 
 
 class ReferenceSample:
@@ -45,7 +47,8 @@ class ReferenceSample:
         self._weights = as_weights("weights", weights, Y, "Y", len(self._rows))
         scales = as_length_scale("length_scale", length_scale, Y, self._rows.shape[1])
         kernel = Kernel("gamma", gamma, {"Y": self._rows}, threads, scales, (self._weights,))
-        self._scales = kernel.length_scale
+        self._scales, self._standardises = kernel.length_scale, isinstance(scales, str)
+        self._gamma_rule = gamma if isinstance(gamma, str) else None
         self.gamma = kernel.gammas if len(kernel.gammas) > 1 else kernel.gammas[0]
         pairs, selves = count_pairs("Y", len(self._rows), self._weights, self.unbiased)
         term = own_term_on_grid(kernel, self._weights, (pairs, selves), threads)
@@ -55,8 +58,8 @@ class ReferenceSample:
         self._term = term
 
     @cached_property
-    def _memory(self) -> dict[str, Any]:
-        return {}
+    def _memory(self) -> Memory:
+        return Memory()
 
     @property
     def _column_labels(self) -> Array | None:
@@ -86,20 +89,36 @@ class ReferenceSample:
     def test(
         self, X: Any, *, n_permutations: int = 1000, random_state: Seed = 0, n_threads: int | None = None
     ) -> PermutationResult:
-        """`mmd_test` of X against this sample, with this sample's kernel.
+        """`mmd2` of X, and the p-value of `mmd_test` of X against this sample, with this sample's kernel.
 
         The first call keeps this sample's row sums. With those, a small batch needs no pass over its pairs.
+
+        A kernel that is fitted to one side makes the other look strange, which raises false alarms. So for
+        the p-value, the rules read the pooled rows with length_scale="std", or if X has the more rows.
         """
         if self._weights is not None:
             raise ValueError("A permutation test needs exchangeable rows, but this sample has weights.")
         threads = resolve_threads(self.n_threads if n_threads is None else n_threads)
         count, generator = checked_options(n_permutations, random_state)
         x, y = same_columns(match_labels("X", X, "columns", self._columns, "Y"), self._rows)
+        if self._standardises or (self._gamma_rule and len(x) > len(y)):
+            pooled = mmd_test(
+                x,
+                y,
+                n_permutations=count,
+                gamma=self._gamma_rule or self.gamma,
+                unbiased=self.unbiased,
+                length_scale="std" if self._standardises else self._scales,
+                random_state=generator,
+                n_threads=threads,
+            )
+            return PermutationResult(self.mmd2(x, n_threads=threads), pooled.pvalue)
         kernel = Kernel("gamma", self.gamma, {"X": x, "Y": y}, threads, self._scales)
         if self._row_sums is None:
             alone = Kernel("gamma", self.gamma, {"Y": y}, threads, self._scales)
             self._row_sums = row_sums(alone, alone.samples[0], threads)
-        splits = ReferenceSplits(kernel, self.unbiased, count, threads, self._row_sums, self._memory)
+        memory = self._memory if isinstance(random_state, Integral) else None  # only a seed repeats splits
+        splits = ReferenceSplits(kernel, self.unbiased, count, threads, self._row_sums, memory)
         return judge(splits, count, generator, self.unbiased)
 
     def _compare(

@@ -6,9 +6,8 @@ positions of that side's rows.
 
 from __future__ import annotations
 
-from functools import cached_property, reduce
-from operator import iadd
-from typing import Any
+import math
+from functools import cached_property
 
 import numpy as np
 
@@ -16,13 +15,14 @@ from .. import _native
 from .._inputs.checks import Array
 from .grids import Cover, even_cover, may_pay, pair_cost
 from .inputs import Kernel, count_pairs
-from .matrices import rbf_kernel
+from .matrices import kernel_product
+from .rounding.errors import integer_frame
+from .rounding.mmd import SplitRounding
 
 _SWEPT_FLAGS = 1 << 24  # rows × splits in one pass over the pairs
 _LISTED_MEMBERS = 1 << 22
 _ENTRY_ERROR, _STATISTIC_ERROR = 1e-5, 1e-6  # float32's budgets
-_STORED_NUMBERS = 1 << 23
-_EXP_COST, _STORE_COST, _GATHER_COST, _FLAG_COST = 10, 100, 100, 200  # in multiply-adds
+_EXP_COST, _FLAG_COST = 10, 200  # in multiply-adds
 
 
 class Splits:
@@ -40,6 +40,7 @@ class Splits:
             [count_pairs("X", len(x), None, unbiased), count_pairs("Y", len(y), None, unbiased)]
         )
         n, bandwidths = len(self.pooled), len(kernel.gammas)
+        self.rough_sums: Array | None = None  # of the last sweep
         self.grids: dict[int, tuple[Cover, Array]] = {}
         costs = self._costs(count)
         self.route, self.cost = min(costs.items(), key=lambda item: item[1])
@@ -50,6 +51,8 @@ class Splits:
         self.doubt_apart = bandwidths * 2 * _STATISTIC_ERROR * (n / self.many) ** 2
         if self.route == "gather":
             self.doubt = self.doubt_apart
+        # Rounded rows leave about one split in a thousand open, whose rows must cost little to sum again.
+        self.rounds = self.route == "sweep" and 6 * self.few * (1 + min(count, self.batch) / 1000) < n
 
     def _rows_to_sum(self) -> float:
         return len(self.pooled)
@@ -79,12 +82,45 @@ class Splits:
         frame = self.kernel.single_frame()
         if frame is None:
             return self.exact(splits), 0.0
-        return self._statistics(splits, *self._by_pairs(splits, frame)), self.doubt
+        if self.rounds and (found := self._from_rounded_rows(splits)):
+            return found
+        within, self.rough_sums = self._by_pairs(splits, frame)
+        return self._statistics(splits, within, self.rough_sums), self.doubt
+
+    def _from_rounded_rows(self, splits: Array) -> tuple[Array, float] | None:
+        """`rough` by 16-bit products, if the first split's statistic keeps its budget. A split whose
+        statistic is near that one's has as large an error."""
+        frame, rounding = integer_frame(self.kernel), SplitRounding(self.kernel, self.pooled)
+        if frame is None or not rounding.pack(frame, self.n_threads):
+            return None
+        within, self.rough_sums = _native.subset_sums(rounding.samples[0], splits, self.n_threads)
+        *own, cross = self._means(splits[:1], within[:1], self.rough_sums)[:, 0]
+        if not rounding.value_holds(own, cross):
+            return None
+        doubt = self.doubt + math.sqrt(2) * rounding.value_error(own, cross)
+        return self._statistics(splits, within, self.rough_sums), doubt
 
     def exact(self, splits: Array) -> Array:
         if self.route == "grid":
             return self._statistics(splits, *self._on_grid(splits, 8))
+        few_rows = self.route == "sweep" and 2 * splits.size < len(self.pooled)
+        if few_rows and self.rough_will_do and self.rough_sums is not None:
+            return self._from_own_rows(splits, self.rough_sums)
         return self._statistics(splits, *self._by_pairs(splits, self.kernel.frame(8)))
+
+    def _from_own_rows(self, splits: Array, sums: Array) -> Array:
+        """Only the sums of these splits' rows are computed again. The others' errors move all alike."""
+        n, used = len(self.pooled), np.unique(splits)
+        rows = self.pooled[used].astype(np.float64)
+        sums[used] = kernel_product(rows, self.pooled, np.ones(n), self.kernel.gammas, self.n_threads)
+        sums[used] -= len(self.kernel.gammas)
+        return self._statistics(splits, self._gathered(splits), sums)
+
+    def _gathered(self, splits: Array) -> Array:
+        """The sums within a few splits' smaller sides, in float64."""
+        used, places = np.unique(splits, return_inverse=True)
+        places = places.reshape(splits.shape).astype(np.int32)
+        return _native.gathered_sums(self.kernel.frame(8), self.pooled[used], places, self.n_threads)
 
     def _by_pairs(self, splits: Array, frame: _native.Frame) -> tuple[Array, Array]:
         if self.route == "gather":
@@ -103,83 +139,23 @@ class Splits:
             within[index] = cover.dot(field, field) - self.few * len(self.kernel.gammas)
         return within, sums
 
-    def _statistics(self, splits: Array, within: Array, sums: Array) -> Array:
-        """From the sums within the splits' smaller sides and for each row, both over distinct pairs."""
+    def _means(self, splits: Array, within: Array, sums: Array) -> Array:
+        """The kernel's means within either side and across, from the sums within the splits' smaller sides
+        and for each row. All leave out each row's pair with itself."""
         mean = sums.mean()
         across = _native.member_sums(sums - mean, splits, self.n_threads) + self.few * mean - within
         rest = len(sums) * mean - 2 * across - within
-        own = sum(
-            (total + selves * len(self.kernel.gammas)) / pairs
-            for total, (pairs, selves) in zip((within, rest), self.counts, strict=True)
-        )
-        return own - 2 * across / (self.few * self.many)
+        pairs = [self.counts[0][0], self.counts[1][0], self.few * self.many]
+        return np.array([within, rest, across]) / np.c_[pairs]
+
+    def _statistics(self, splits: Array, within: Array, sums: Array) -> Array:
+        few, many, cross = self._means(splits, within, sums)
+        diagonals = len(self.kernel.gammas) * sum(selves / pairs for pairs, selves in self.counts)
+        return few + many - 2 * cross + diagonals
 
     @cached_property
     def _row_sums(self) -> Array:
         return row_sums(self.kernel, self.pooled, self.n_threads)
-
-
-class ReferenceSplits(Splits):
-    """Those of a batch against a reference whose own `row_sums` are known.
-
-    A monitor's batches often have one size and one seed, and so the same splits. `memory` then spares the
-    sums within the reference's share of each, which are most of the work. It changes no result.
-    """
-
-    def __init__(
-        self,
-        kernel: Kernel,
-        unbiased: bool,
-        count: int,
-        n_threads: int,
-        known_sums: Array,
-        memory: dict[str, Any],
-    ) -> None:
-        super().__init__(kernel, unbiased, count, n_threads)
-        self.known_sums, self.memory, (n, d) = known_sums, memory, self.pooled.shape
-        self.n_batch = size = len(kernel.samples[0])
-        rest = size * n * (2 * d + _STORE_COST) * len(kernel.gammas) + count * _GATHER_COST * size**3 / n
-        fits = size == self.few and count <= self.batch and size * n <= _STORED_NUMBERS
-        self.remembers = fits and self.route != "grid" and 3 * rest < self.cost
-
-    def _rows_to_sum(self) -> float:
-        return 2 * len(self.kernel.samples[0])
-
-    def rough(self, splits: Array) -> tuple[Array, float]:
-        if not self.remembers:
-            return super().rough(splits)
-        touching = _native.first_row_sums(self._batch_rows, splits, self.n_threads)
-        remembered, others = self.memory.get("last", (None, None))
-        if not np.array_equal(remembered, splits):
-            others = self._by_pairs(splits, self.kernel.single_frame() or self.kernel.frame(8))[0] - touching
-            others[0] = 0  # the given split has only the batch's rows
-            self.memory["last"] = splits, others
-        return self._statistics(splits, touching + others, self._row_sums), self.doubt_apart
-
-    def exact(self, splits: Array) -> Array:
-        if not self.remembers:
-            return super().exact(splits)
-        used, places = np.unique(splits, return_inverse=True)
-        places = places.reshape(splits.shape).astype(np.int32)
-        within = _native.gathered_sums(self.kernel.frame(8), self.pooled[used], places, self.n_threads)
-        return self._statistics(splits, within, self._row_sums)
-
-    @cached_property
-    def _batch_rows(self) -> Array:
-        """The batch's rows of the pooled kernel matrix, without its diagonal."""
-        x = self.kernel.samples[0].astype(np.float64)
-        terms = (rbf_kernel(x, self.pooled, gamma, n_threads=self.n_threads) for gamma in self.kernel.gammas)
-        matrix = reduce(iadd, terms)
-        np.fill_diagonal(matrix, 0)
-        return matrix
-
-    @cached_property
-    def _row_sums(self) -> Array:
-        size = self.n_batch
-        if self.remembers:
-            return np.r_[self._batch_rows.sum(1), self._batch_rows[:, size:].sum(0) + self.known_sums]
-        own = row_sums(self.kernel, self.pooled[:size], self.n_threads)
-        return row_sums(self.kernel, self.pooled, self.n_threads, size) + np.r_[own, self.known_sums]
 
 
 def row_sums(kernel: Kernel, rows: Array, n_threads: int, split: int = 0) -> Array:

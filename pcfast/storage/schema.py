@@ -83,6 +83,8 @@ _KERNELS = [
             "length_scale": Field(optional(array("features")), "_scales"),
             "gamma": either(POSITIVE, tuple_of(POSITIVE)),
             "unbiased": FLAG,
+            "gamma_rule": Field(optional(TEXT), "_gamma_rule"),
+            "standardises": Field(FLAG, "_standardises"),
             "own_term": Field(NUMBER, "_term"),
             "row_sums": Field(optional(array("rows")), "_row_sums"),
             "n_threads": optional(NUMBER),

@@ -12,7 +12,9 @@ from ..._inputs.checks import Array
 from ..inputs import Kernel
 
 _LEAST_FEATURES, _LEAST_ROWS = 96, 192
-_LEAST_WORK = 3e7  # multiply-adds, below which forecasts and checks take what integers save
+_LEAST_WORK = (
+    3e7  # multiply-adds, below which forecasts and checks take what integers save; with gradients, twice
+)
 DEVIATIONS = 5
 # float32's budgets, less what the exponential and the sums take.
 STATISTIC, NORMALIZED, GRADIENT = 7e-7, 7e-5, 9e-5
@@ -25,7 +27,7 @@ def mean_square(kernel: Kernel) -> float:
     return 2 * max(kernel.gammas) / LN2 * kernel.spread.mean_square
 
 
-def integer_frame(kernel: Kernel) -> _native.Frame | None:
+def integer_frame(kernel: Kernel, pulled: bool = False) -> _native.Frame | None:
     """The frame for rounded rows, if they are faster and float32 holds their squares to enough digits."""
     spread = kernel.spread
     if spread.n_features < _LEAST_FEATURES or kernel.itemsize != 4 or not _native.has_integers():
@@ -33,7 +35,7 @@ def integer_frame(kernel: Kernel) -> _native.Frame | None:
     square, sizes = mean_square(kernel), [len(rows) for rows in kernel.samples]
     if (
         min(sizes) < _LEAST_ROWS
-        or max(sizes) ** 2 * spread.n_features < _LEAST_WORK
+        or max(sizes) ** 2 * spread.n_features < _LEAST_WORK * (1 + pulled)
         or not 1e-6 < square < 50
     ):
         return None

@@ -26,6 +26,7 @@ from .errors import (
 )
 
 _LIKELY_ROWS = 4
+_HEADROOM = 0.8  # for a gradient's forecast: a failed attempt costs twice what a good one saves
 
 
 class MmdRounding:
@@ -38,12 +39,8 @@ class MmdRounding:
         gradients: tuple[int, ...],
         y_term_is_known: bool,
     ) -> None:
-        self.kernel, self.weights, self.gradients, self.y_term_is_known = (
-            kernel,
-            weights,
-            gradients,
-            y_term_is_known,
-        )
+        self.kernel, self.weights, self.gradients = kernel, weights, gradients
+        self.y_term_is_known = y_term_is_known
         self.sizes = [len(rows) for rows in kernel.samples]
         self.selves = [  # the share of all pairs that repeat a row
             (1 if w is None else (w * w).mean()) / size for w, size in zip(weights, self.sizes, strict=True)
@@ -62,16 +59,20 @@ class MmdRounding:
             step = math.sqrt(square / _native.count_runs(kernel.spread.n_features, fine)) / NORM
             if self._value_forecast([step * math.sqrt(share) for share in self.selves]) > 1:
                 continue
-            self.samples = [
-                frame.pack_rounded(rows, w, pulled, seed, n_threads, fine)
-                for rows, w, seed in zip(kernel.samples, self.weights, (0, self.sizes[0]), strict=True)
-            ]
-            worst = max([self._value_forecast(self._noises()), *map(self._gradient_forecast, self.gradients)])
+            self.samples = self._rounded(frame, fine, n_threads)
+            gradients = [self._gradient_forecast(side) / _HEADROOM for side in self.gradients]
+            worst = max([self._value_forecast(self._noises()), *gradients])
             if worst <= (1.2 if fine else 1):  # the last chance is worth a close call
                 return True
             if worst > 2.5:  # finer rounding gains no more than that
                 break
         return False
+
+    def _rounded(self, frame: _native.Frame, fine: bool, n_threads: int) -> list[_native.Sample]:
+        return [
+            frame.pack_rounded(rows, w, bool(self.gradients), seed, n_threads, fine)
+            for rows, w, seed in zip(self.kernel.samples, self.weights, (0, self.sizes[0]), strict=True)
+        ]
 
     def _noises(self) -> list[float]:
         return list(map(noise, self.samples, self.weights))
@@ -83,9 +84,9 @@ class MmdRounding:
         for gamma in self.kernel.gammas:
             own += math.exp(-2 * gamma * within)
             cross += math.exp(-gamma * (2 * within + 1.5 * spread.square_gap))
-        return self._value_error(noises, (own, own), cross) / (0.9 * STATISTIC)
+        return self._random_error(noises, (own, own), cross) / (0.9 * STATISTIC)
 
-    def _value_error(self, noises: Sequence[float], own: Sequence[float], cross: float) -> float:
+    def _random_error(self, noises: Sequence[float], own: Sequence[float], cross: float) -> float:
         """A row moves MMD² by twice the witness function's slope there. Its norm is MMD, and rows that the
         kernel tells apart cannot all lie on its steepest slope. A known term does not move with Y's rows."""
         count = len(self.kernel.gammas)
@@ -99,18 +100,26 @@ class MmdRounding:
         )
         return DEVIATIONS * 2 * reach(self.kernel) * math.sqrt(variance)
 
-    def value_holds(self, own: Sequence[float], cross: float) -> bool:
-        """`own` and `cross` are the kernel's three means over distinct pairs."""
+    def value_error(self, own: Sequence[float], cross: float) -> float:
+        """The estimate, from `own` and `cross`: the kernel's three means over distinct pairs."""
         # Rounding also pushes rows apart on average, which lowers each mean by a share of itself.
         x_blur, y_blur = (LN2 / 12 * sample.mean_blur for sample in self.samples)
         lost = x_blur * (own[0] - cross) + y_blur * (own[1] * (not self.y_term_is_known) - cross)
-        return self._value_error(self._noises(), own, cross) + abs(lost) <= STATISTIC
+        return self._random_error(self._noises(), own, cross) + abs(lost)
+
+    def value_holds(self, own: Sequence[float], cross: float) -> bool:
+        return self.value_error(own, cross) <= STATISTIC
 
     def _gradient_forecast(self, side: int) -> float:
         """The error over the budget, as if each row were at right angles to all the others."""
         own = self.samples[side]
         masses = np.exp2(-own.squares / 2)
-        sizes = min(0.45, self.gap) * masses, 2 * masses, 2 * sum(self.selves) * (masses / NORM) ** 2
+        unlike = abs(1 - np.exp2(-self.samples[1 - side].squares / 2).mean() / masses.mean())  # in spread
+        sizes = (
+            (min(0.45, self.gap) + unlike) * masses,
+            2 * masses,
+            2 * sum(self.selves) * (masses / NORM) ** 2,
+        )
         return self._gradient_error(side, sizes, (masses * own.peaks).max()) / GRADIENT
 
     def largest_pull(self, side: int, pulls: _native.Pulls) -> float:
@@ -139,3 +148,20 @@ class MmdRounding:
         # The gradient's own product rounds both its sides.
         variances = scaled**2 + turned**2 + tile_steps * product_variance(column_step, column_norm)
         return DEVIATIONS * math.sqrt(variances.max()) / max(size, 1e-100)
+
+
+class SplitRounding(MmdRounding):
+    """Those for MMD² under any split of the `pooled` rows into the two samples' sizes, the smaller first."""
+
+    def __init__(self, kernel: Kernel, pooled: Array) -> None:
+        super().__init__(kernel, (None, None), (), False)
+        self.pooled, self.sizes = pooled, sorted(self.sizes)
+        self.selves = [1 / size for size in self.sizes]
+
+    def _rounded(self, frame: _native.Frame, fine: bool, n_threads: int) -> list[_native.Sample]:
+        return [frame.pack_rounded(self.pooled, None, False, 0, n_threads, fine)] * 2
+
+    def _noises(self) -> list[float]:
+        """Either side may hold the coarsest rows."""
+        squares = np.sort(np.square(self.samples[0].steps))
+        return [math.sqrt(squares[-size:].sum()) / size for size in self.sizes]
