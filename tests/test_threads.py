@@ -220,14 +220,14 @@ TORCH = "import torch; torch.set_num_threads(2); torch.ones(10**6).exp()"
 )
 def test_a_forked_child_computes_the_same(parent, run_python):
     code = f"{FORK}\n{parent}\nin_child(lambda: in_child(kernel) or kernel())\nprint(kernel())"
-    grandchild, child, own = run_python(code).split()
+    grandchild, child, own = run_python(code, KMP_INIT_AT_FORK="FALSE").split()
     assert grandchild == child == own
 
 
 @on_linux
 @with_openmp
 def test_a_kernel_does_not_hang_other_libraries_in_a_child(run_python):
-    assert run_python(f"{FORK}\nkernel()\nin_child(team)") == "None\n"
+    assert run_python(f"{FORK}\nkernel()\nin_child(team)", KMP_INIT_AT_FORK="TRUE") == "None\n"
 
 
 @on_linux

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from functools import cache
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/self/stat
@@ -17,10 +18,13 @@ def _read(path: str) -> bytes:
 
 
 def _may_have_inherited_openmp() -> bool:
-    """Whether this is a forked child in which another library has loaded libgomp."""
+    """Whether this is a forked child in which another library has loaded OpenMP.
+
+    LLVM's and Intel's runtimes count too, as importing scikit-learn turns their handling of forks off.
+    """
     fields = _read("/proc/self/stat").rpartition(b")")[2].split()
     is_forked = bool(fields) and bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
-    return is_forked and b"libgomp" in _read("/proc/self/maps")
+    return is_forked and bool(re.search(rb"/lib[gi]?omp", _read("/proc/self/maps")))
 
 
 INHERITED_OPENMP = _may_have_inherited_openmp()

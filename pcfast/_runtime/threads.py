@@ -104,13 +104,13 @@ def _with_share(share: int, job: Callable[[], Value]) -> Value:
         _share.reset(token)
 
 
-# A child does not inherit libgomp's idle threads, but its next team waits for them for ever.
+# A child does not inherit OpenMP's idle threads, but its next team waits for them for ever.
 
 
 def _before_fork() -> None:
-    """End the idle threads, so that the child's other libraries can start their own."""
+    """End libgomp's idle threads, so that the child's other libraries can start their own."""
     if not _forked and (pause := getattr(ctypes.CDLL(runtime.__file__), "omp_pause_resource_all", None)):
-        pause(1)  # omp_pause_soft, from OpenMP 5
+        pause(1)  # omp_pause_soft; a hard pause would shut LLVM's runtime down under other threads
 
 
 def _after_fork() -> None:
