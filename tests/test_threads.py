@@ -233,7 +233,14 @@ def test_a_kernel_does_not_hang_other_libraries_in_a_child(run_python):
 @on_linux
 @with_openmp
 def test_a_child_that_inherits_no_openmp_keeps_its_threads(run_python):
-    code = f"{FORK}\nin_child(lambda: __import__('pcfast')._runtime.threads.resolve_threads(2))"
+    code = """
+        import os
+        if os.fork():
+            os.wait()
+        else:
+            from pcfast._runtime.threads import resolve_threads
+            print(resolve_threads(2))
+    """
     assert run_python(code) == "2\n"
 
 
