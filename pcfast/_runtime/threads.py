@@ -13,8 +13,9 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from functools import partial
-from numbers import Integral
 from typing import Any, TypeVar
+
+import numpy as np
 
 from .._native import runtime
 from .blas import blas_threads
@@ -50,17 +51,21 @@ def resolve_threads(n_threads: int | None) -> int:
     return 1 if _forked else n_threads
 
 
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
 def _checked(n_threads: Any) -> int:
-    if isinstance(n_threads, bool) or not isinstance(n_threads, Integral) or n_threads < 1:
+    if not _is_whole(n_threads) or n_threads < 1:
         raise ValueError(f"n_threads must be a whole number of at least 1, -1 or None, got {n_threads!r}.")
-    if int(n_threads) > MAX_THREADS:
+    if n_threads > MAX_THREADS:
         raise ValueError(f"n_threads is limited to {MAX_THREADS:,}, got {n_threads:,}.")
     return int(n_threads)
 
 
 def check_jobs(n_jobs: Any) -> None:
     """Refuse what joblib would, before any work is done."""
-    if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0):
+    if n_jobs is not None and (not _is_whole(n_jobs) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}.")
 
 
