@@ -94,7 +94,7 @@ def _read_table(table: Any, names: tuple[Hashable, ...] | None) -> Array | Table
     if (floats := read_floats(table)) is not None:
         return as_floats("X", floats[:, None] if floats.ndim == 1 else floats)
     if len(table.shape) == 2 and len(table) == 1:  # ten times faster than making a Series of each cell
-        return Table([[cell] for cell in table.row(0)], names)
+        return Table([[cell] for cell in table.rows(named=True)[0].values()], names)
     columns = columns_in(table)
     categorical = frozenset(place for place, column in enumerate(columns) if is_categorical(column))
     cells = map(read_column, columns)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ class Categories:
 
     def __call__(self, cells: Column) -> Array:
         codes = self._codes
-        found = np.array([codes.get(text, -1) for text in as_texts(cells)])
+        found = np.fromiter(map(codes.get, as_texts(cells), repeat(-1)), np.intp, len(cells))
         return found[:, None] == np.arange(len(codes))
 
 
