@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from .._runtime.threads import blas_threads
+from .cells import Column, as_numbers, as_texts, kind_of
 from .checks import Array, require_finite
-from .columns import Column, Table, as_numbers, as_texts, kind_of, read_rows
+from .columns import Table, read_rows
 from .matching import column_labels
 from .parts import Categories, Dates, Numbers, SparseAxes, Text, Vectors
 

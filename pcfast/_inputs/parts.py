@@ -13,8 +13,8 @@ import numpy as np
 import scipy.sparse
 
 from .arrays import is_blank
+from .cells import Column, as_seconds, as_texts, as_vectors
 from .checks import Array
-from .columns import Column, as_seconds, as_texts, as_vectors
 
 _RAREST_CATEGORY = 0.01  # as a share of the rows
 _MEDIAN_ROWS = 256

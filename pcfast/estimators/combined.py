@@ -6,30 +6,27 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, Self
 
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.arrays import as_cells
-from .._inputs.checks import Array, as_rows, as_vector
-from .._inputs.containers import as_container, copy_rows, shape_of, take_rows
+from .._inputs.checks import Array, as_vector
+from .._inputs.containers import as_container
 from .._inputs.matching import labels_of
 from .._inputs.options import Seed
 from ..combination.api import check_request
-from ..references.black_box import BlackBoxError, call, call_in_batches, like_before
+from ..references.black_box import BlackBoxError, call_in_batches, like_before
 from ..references.domain import ReferenceDomain, by_name
 from ..references.interfaces import (
     CLASS_METHODS,
-    MAPPING_METHODS,
     check_black_box,
     classes_of,
     scores_class_pairs,
     votes_by_class,
 )
-from ..references.neural import is_module
 from ..references.outputs import Names, Outputs
 from .base import BaseCombiner
 from .domains import OWN, Blocks, by_label
+from .embedding import embed, fitted_features
 from .rows import columns_of, in_row_order, raw_rows_like_fitted, raw_rows_to_fit
 from .training import Trainer
 
@@ -106,8 +103,8 @@ class CombinedModel(BaseCombiner):
             call_reference = partial(_call_reference, name, columns=columns)
             references[name], outputs = trainer.outputs(f"Reference {name!r}", box, call_reference)
             own[OWN, "none", name], state["reference_names_"][name] = outputs.values, outputs.names
-        state |= {"references_": references, "features_": _fitted_features(self.features, rows)}
-        features = _embed(state["features_"], rows, columns)
+        state |= {"references_": references, "features_": fitted_features(self.features, rows)}
+        features = embed(state["features_"], rows, columns)
         self._fit_combination(rows, features, scores, own, request, state, trainer.notes)
         return self
 
@@ -126,7 +123,7 @@ class CombinedModel(BaseCombiner):
             own[key] = like_before(
                 f"Reference {name!r}", outputs, self.reference_names_.get(name), self.widths_[key]
             )
-        features = _embed(self.features_, rows, columns)
+        features = embed(self.features_, rows, columns)
         return self._scores(initial), self._reference_columns(rows, features, own), features
 
     def _call_predictor(self, box: Any, rows: Any, columns: Any) -> Outputs:
@@ -153,33 +150,6 @@ def _call_reference(name: Hashable, box: Any, rows: Any, columns: Any) -> Output
     if outputs.values.shape[1] == 2 and len(classes_of(box) or ()) == 2:
         return Outputs(outputs.values[:, 1:])  # the first column says the same
     return _by_class(box, CLASS_METHODS, outputs)
-
-
-def _fitted_features(features: Any, rows: Any) -> Any:
-    if features is None:
-        return None
-    check_black_box("features", features, MAPPING_METHODS)
-    if hasattr(features, "fit"):
-        try:
-            call("features", features, take_rows(rows, slice(2)), None, MAPPING_METHODS)
-        except BlackBoxError as error:
-            if isinstance(error.__cause__, NotFittedError):
-                return clone(features).fit(copy_rows(rows))
-    return features
-
-
-def _embed(features: Any, rows: Any, columns: Any) -> Any:
-    if features is None:
-        return rows
-    if is_module(features):
-        return call_in_batches("features", features, rows, columns, MAPPING_METHODS).values
-    embedded = call("features", features, rows, columns, MAPPING_METHODS)
-    if embedded is None or shape_of(embedded)[:1] != shape_of(rows)[:1]:
-        raise BlackBoxError(f"features must return a row for each of the {shape_of(rows)[0]} rows of X.")
-    is_nested = isinstance(embedded, list) and isinstance(embedded[0], list)
-    if is_nested and embedded[0] and isinstance(embedded[0][0], list):  # as a vector for each token is
-        return as_rows("The output of features", embedded)
-    return embedded
 
 
 def _unlabelled(value: Any) -> Any:

@@ -11,8 +11,8 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
 from .._inputs.arrays import as_cells
+from .._inputs.cells import as_texts
 from .._inputs.checks import Array
-from .._inputs.columns import as_texts
 from .._inputs.containers import take_rows
 from ..references.black_box import BlackBoxError
 from ..references.outputs import Outputs

@@ -13,7 +13,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .._inputs.arrays import as_array, is_tensor
-from .._inputs.columns import Table, as_numbers, as_texts, kind_of, read_rows
+from .._inputs.cells import as_numbers, as_texts, kind_of
+from .._inputs.columns import Table, read_rows
 
 _mode_locks: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
