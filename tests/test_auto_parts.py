@@ -10,9 +10,9 @@ from scipy.special import log_softmax
 from pcfast import kendall_score
 from pcfast._steps import source, step
 from pcfast.combination.auto import coverage, heads, process, report, screening, tuning, views
+from pcfast.combination.auto.batch import Batch
 from pcfast.combination.auto.folds import Folds
-from pcfast.combination.auto.process import Kernel, Prediction, Prior, Regression
-from pcfast.combination.auto.sample import Sample
+from pcfast.combination.auto.process import KernelTerm, Prediction, Prior, Regression
 from pcfast.combination.auto.weighing import weigh
 from pcfast.combination.labels import Labels, RowMarks
 from pcfast.combination.scaling import Scaler, principal_axes
@@ -33,7 +33,7 @@ def marks(n_rows):
 def regression(X, outcome, groups=None, weights=None, scale=ONES):
     groups = np.arange(len(X)) if groups is None else groups
     weights = np.ones(len(X)) if weights is None else weights
-    return Regression(Sample({POINTS: X}), outcome, scale, weights, Folds.of(groups, len(X), outcome))
+    return Regression(Batch({POINTS: X}), outcome, scale, weights, Folds.of(groups, len(X), outcome))
 
 
 @pytest.mark.parametrize("group_size", [1, 3])
@@ -42,7 +42,7 @@ def test_out_of_fold_predictions_equal_refitting(rng, group_size):
     outcome = rng.normal(size=(30, 2)) + rng.normal(size=(30, 2))[groups]
     scale = step("exp", step("take", POINTS, columns=[0]))
     data = regression(X, outcome, groups, weights, scale)
-    prior = Prior(ONES, [Kernel(POINTS, 0.4, 2.0), Kernel(POINTS, None, 0.3)])
+    prior = Prior(ONES, [KernelTerm(POINTS, 0.4, 2.0), KernelTerm(POINTS, None, 0.3)])
     fit = data.cross_fit(lambda rows: np.zeros(1), lambda settings: prior)
 
     def refit(known, rows):
@@ -58,7 +58,7 @@ def test_out_of_fold_predictions_equal_refitting(rng, group_size):
 
     assert_allclose(fit.out_of_fold, [refit(groups != groups[i], X[[i]])[0] for i in range(30)], atol=1e-8)
     new = rng.normal(size=(5, 3))
-    assert_allclose(Sample({POINTS: new})[fit.model], refit(groups >= 0, new), atol=1e-8)
+    assert_allclose(Batch({POINTS: new})[fit.model], refit(groups >= 0, new), atol=1e-8)
 
 
 def test_landmarks_come_close_to_the_exact_fit(rng, monkeypatch):
@@ -68,7 +68,7 @@ def test_landmarks_come_close_to_the_exact_fit(rng, monkeypatch):
     for limit in 400, 150:
         monkeypatch.setattr(process, "MAX_EXACT", limit)
         data = regression(X, outcome, weights=weights)
-        fit = data.cross_fit(lambda rows: np.zeros(1), lambda _: Prior(ONES, [Kernel(POINTS, 0.1, 5.0)]))
+        fit = data.cross_fit(lambda rows: np.zeros(1), lambda _: Prior(ONES, [KernelTerm(POINTS, 0.1, 5.0)]))
         fits.append((data.rows[fit.model], fit.out_of_fold))
     assert_allclose(fits[1][0], fits[0][0], atol=0.005)
     assert np.abs(fits[1][1] - fits[0][1]).mean() < 0.05
@@ -77,7 +77,7 @@ def test_landmarks_come_close_to_the_exact_fit(rng, monkeypatch):
 def test_no_fold_is_tuned_on_its_own_groups(rng):
     groups, seen = rng.integers(12, size=60), []
     data = regression(rng.normal(size=(60, 3)), rng.normal(size=(60, 1)), groups)
-    data.cross_fit(lambda rows: seen.append(rows) or np.zeros(1), lambda _: Prior(ONES, [Kernel(POINTS)]))
+    data.cross_fit(lambda rows: seen.append(rows) or np.zeros(1), lambda _: Prior(ONES, [KernelTerm(POINTS)]))
     assert_array_equal(data.folds.validated, np.arange(60))
     for tuned, (_, validation) in zip(seen, data.folds.splits, strict=True):
         assert not set(groups[tuned]) & set(groups[validation])
@@ -214,7 +214,7 @@ def test_graph_separates_rings_that_distance_does_not(rng):
     rows = np.c_[np.cos(angle), np.sin(angle), 0 * angle] * (1 + ring[:, None]) + 0.03 * rng.normal(
         size=(800, 3)
     )
-    pool = Sample({POINTS: rows})
+    pool = Batch({POINTS: rows})
     distances = cdist(*[pool[views._graph(pool, POINTS, rng)]] * 2)
     is_near = distances < 1
     assert is_near.sum(axis=1).min() > 10
@@ -235,3 +235,12 @@ def test_scaler_survives_outliers_rare_values_and_constants(rng):
     assert scaled[1:, 0].std() == pytest.approx(1, abs=0.05)
     assert scaled[3, 1] > scaled[4, 1]
     assert not scaled[:, 2].any()
+
+
+def test_the_variance_of_shared_errors_matches_a_simulation(rng):
+    weights = rng.normal(size=(70, 2)) @ rng.normal(size=(2, 20)) / 4 + np.eye(70, 20)
+    errors = weights @ rng.normal(size=(20, 40_000))
+    errors[20:] += rng.normal(size=(50, 40_000))
+    sizes = errors**2 / errors.var(axis=1, keepdims=True)
+    simulated = np.var(sizes[:20].mean(axis=0) - sizes.mean(axis=0)) / 2  # a square's own variance is 2
+    assert screening._variance(weights) == pytest.approx(simulated, rel=0.05)

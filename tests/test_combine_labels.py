@@ -200,3 +200,27 @@ def test_labels_of_one_class_give_the_initial_probabilities(link):
     assert_allclose(result.scores, expit(logits))
     assert (result.gain, result.gain_stderr) == (0, 0)
     assert "All labels are the same" in repr(result)
+
+
+@pytest.mark.parametrize("shape", [(60,), (60, 2), (60, 3)])
+def test_constant_class_scores_learn_from_a_reference(shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 4))
+    truth, chance = 1.0 * (X[:, 0] > 0), 1 / (1 + np.exp(-4 * X[:, 0]))
+    references = np.column_stack([1 - chance, chance, 0 * chance])
+    found = combine(np.zeros(shape), references, y=truth, X=X, task="classification").scores
+    assert np.mean((found.reshape(60, -1)[:, min(len(shape) - 1, 1)] > 0.5) == truth) > 0.9
+
+
+@pytest.mark.parametrize("with_other", [False, True])
+def test_an_excellent_classifiers_votes_are_followed(with_other):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(10, size=700)
+    scores = 1.5 * np.eye(10)[truth] + rng.normal(size=(700, 10))
+    # As from one-against-one votes: the right class leads by one, and the order of the rest is chance.
+    votes = np.argsort(np.argsort(np.eye(10)[truth] + rng.random((700, 10))))
+    references = np.column_stack([rng.normal(size=(700, int(with_other))), votes])
+    names = [*[("own", "other", 0)][:with_other], *(("own", "svm", k) for k in range(10))]
+    y = np.where(np.arange(700) < 100, truth, np.nan)
+    found = combine(scores, references, y=y, reference_names=names).scores
+    assert np.mean(found.argmax(axis=1) == truth) > 0.97

@@ -143,3 +143,11 @@ def test_all_of_a_result_is_saved(tmp_path):
     assert_array_equal(loaded.validation[1].after, result.validation[1].after)
     assert_array_equal(loaded.predict_interval(scores, X=X), result.predict_interval(scores, X=X))
     assert loaded.predict_interval(scores, X=X).shape == (N, 2, 2)
+
+
+def test_intervals_keep_to_the_labels_bounds():
+    counts = np.maximum(TRUTH, 0)
+    result = combine(np.maximum(SCORES, 0), y=np.where(IS_LABELLED, counts, np.nan), X=X)
+    low, high = result.predict_interval(np.maximum(SCORES, 0), X=X).T
+    assert low.min() == 0
+    assert ((low <= counts) & (counts <= high))[~IS_LABELLED].mean() > 0.85

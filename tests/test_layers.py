@@ -1,6 +1,7 @@
 """Imports run one way."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -32,3 +33,10 @@ def test_no_module_imports_from_a_later_layer():
                 edges |= {(parts[1], f"{module}.{name.name}".split(".")[1]) for name in node.names}
     assert not {(user, used) for user, used in edges if DEPTH.get(used, 0) > DEPTH[user]}
     assert not {("alignment", "combination"), ("combination", "alignment")} & edges
+
+
+def test_no_two_classes_share_a_name():
+    root = Path(pcfast.__file__).parent
+    code = "".join(path.read_text("utf-8") for ending in ("*.py", "*.pyx") for path in root.rglob(ending))
+    names = re.findall(r"(?m)^(?:cdef )?class (\w+)", code)
+    assert not {name for name in names if names.count(name) > 1}

@@ -16,9 +16,9 @@ import pandas as pd
 from pcfast._inputs.checks import Array
 from pcfast._steps import Step, step
 from pcfast.combination.auto import models, opinions, target
+from pcfast.combination.auto.batch import Batch
 from pcfast.combination.auto.problem import Problem, with_features, with_references
-from pcfast.combination.auto.process import Kernel, Regression
-from pcfast.combination.auto.sample import Sample
+from pcfast.combination.auto.process import KernelTerm, Regression
 
 from .comparison import HELD_OUT, as_frame, default_predictions, measure_set, set_names
 from .data import AMAZON
@@ -31,11 +31,11 @@ def _no_model(*_: Any, **__: Any) -> None:
     return None
 
 
-def _no_step(pool: Sample, _: Step, scores: Step, *__: Any) -> Step:
+def _no_step(pool: Batch, _: Step, scores: Step, *__: Any) -> Step:
     return step("affine", scores, scale=0.0)
 
 
-def _equal_importance(pool: Sample, features: Step, scores: Step) -> Array:
+def _equal_importance(pool: Batch, features: Step, scores: Step) -> Array:
     return np.ones(features.width)
 
 
@@ -57,7 +57,7 @@ def _without(**fields: None) -> AbstractContextManager[Any]:
 
 
 def _without_kernels(ending: str) -> AbstractContextManager[Any]:
-    def rest(kernels: dict[str, Kernel]) -> dict[str, Kernel]:
+    def rest(kernels: dict[str, KernelTerm]) -> dict[str, KernelTerm]:
         return {name: kernel for name, kernel in kernels.items() if not name.endswith(ending)}
 
     return _edited(

@@ -65,8 +65,8 @@ def combine(
     pairs : instead of `y`, row positions (higher, lower), shape (pairs, 2). For several targets, a list of
         such arrays.
     task : "ranking", "regression" or "classification". None means "classification" for several score
-        columns with a single column of labels, and otherwise "ranking". "auto" treats "ranking" and
-        "regression" alike, but only "ranking" takes `pairs`.
+        columns with a single column of labels, and otherwise "ranking". Under "ranking", "auto" weighs
+        the order of the scores beside their squared error, and takes `pairs`.
     trained_on : a mask of the rows that trained the model behind `scores`. Their labels are learnt from,
         but never used to judge the scores.
     groups : each row's subject, site or session. Rows of one group are left out together in validation.

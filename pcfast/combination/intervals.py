@@ -16,11 +16,14 @@ from .inputs import Rows
 class Intervals:
     """`scale` gives the size of each row's error, from its improved scores and its features.
 
-    `errors` has each target's absolute out-of-fold errors, in those units and sorted.
+    `errors` has each target's absolute out-of-fold errors, in those units and sorted. Its labels lie from
+    `low` to `high`.
     """
 
     scale: StepModel
     errors: tuple[Array, ...]
+    low: Array
+    high: Array
 
     def predict(self, rows: Rows, improved: Array, coverage: float, n_threads: int) -> Array:
         """Rows × targets × (low, high)."""
@@ -34,4 +37,4 @@ class Intervals:
                 )
             quantiles.append(errors[max(rank, 1) - 1])
         margins = self.scale.predict(replace(rows, scores=improved), n_threads) * quantiles
-        return np.stack([improved - margins, improved + margins], axis=2)
+        return np.stack([np.clip(improved + side * margins, self.low, self.high) for side in (-1, 1)], axis=2)

@@ -70,7 +70,8 @@ class CombinationModel:
         if self.intervals is None:
             raise ValueError(
                 "This fit has no intervals. They need method='auto', values as y, and for each target 10 "
-                "labels that did not train the model. A model saved by pcfast 0.1 must be fitted again."
+                "labels that did not train the model: see the result's notes. A model saved by pcfast 0.1 "
+                "must be fitted again."
             )
         rows, threads = self._checked(scores, references, X), resolve_threads(n_threads)
         ends = self.intervals.predict(rows, self.rule.predict(rows, threads), coverage, threads)

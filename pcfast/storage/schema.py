@@ -301,7 +301,12 @@ _COMBINATIONS = [
     Kind(
         "intervals",
         Intervals,
-        {"scale": instance(StepModel), "errors": tuple_of(ragged(array("labels")))},
+        {
+            "scale": instance(StepModel),
+            "errors": tuple_of(ragged(array("labels")), "targets"),
+            "low": array("targets"),
+            "high": array("targets"),
+        },
     ),
     Kind(
         "validation",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from ..._inputs.checks import Array
 from ..._steps import Step
 from ..labels import Labels
 from . import screening
-from .calibration import MIN_LABELS, Calibration, calibrate_values
+from .batch import Batch
+from .calibration import MIN_LABELS, NO_BOUNDS, Bounds, Calibration, calibrate_values, label_bounds
 from .class_calibration import calibrate_classes
 from .coverage import MAX_COMPARED, Coverage, compare
-from .sample import Sample
 from .shared import Shared
 
 
@@ -30,16 +31,19 @@ class Names:
 class Assessment:
     """The labels that remain, their rows, and the `given` scores with their calibration.
 
-    `usable` marks the columns of `Shared.outputs` that may serve. `scores_saw_labels` says that the model
-    was trained on the labels that are to judge it. `can_judge` is False if they cannot judge any change.
+    `usable` marks the columns of `Shared.outputs` that may serve, and each of the `class_blocks` lists one
+    for each class. `scores_saw_labels` says that the model was trained on the labels that are to judge it.
+    `can_judge` is False if they cannot judge any change.
     """
 
     labels: Labels
-    rows: Sample
+    rows: Batch
     given: Step
     calibration: Calibration
+    bounds: Bounds
     coverage: Coverage
     usable: Array
+    class_blocks: Array
     scores_saw_labels: bool
     can_judge: bool
     notes: list[str]
@@ -77,7 +81,23 @@ def assess(shared: Shared, column: int | None, labels: Labels, names: Names) -> 
     if can_judge:
         saw_labels, usable, more = _screen_outputs(shared, column, labels, rows, coverage, calibration, names)
         notes += more
-    return Assessment(labels, rows, given, calibration, coverage, usable, saw_labels, can_judge, notes)
+    has_bounds = column is not None and labels.pairs is None
+    bounds = label_bounds(pool, rows, calibration, labels.values) if has_bounds else NO_BOUNDS
+    blocks = class_blocks(names.outputs[: shared.references.width], given.width)
+    return Assessment(
+        labels, rows, given, calibration, bounds, coverage, usable, blocks, saw_labels, can_judge, notes
+    )
+
+
+def class_blocks(names: Sequence[str], n_classes: int) -> Array:
+    """The columns of each reference that has one for each of three or more classes.
+
+    An estimator gives all columns of a model one name. Other columns count as one run.
+    """
+    runs = [list(run) for _, run in groupby(range(len(names)), names.__getitem__)]
+    runs = [list(range(len(names)))] if len(runs) == len(names) else runs
+    columns = [column for run in runs if n_classes > 2 and not len(run) % n_classes for column in run]
+    return np.array(columns, np.intp).reshape(-1, n_classes)
 
 
 def _listed(items: Sequence[object] | Array) -> str:
@@ -139,7 +159,7 @@ def _screen_outputs(
     shared: Shared,
     column: int | None,
     labels: Labels,
-    rows: Sample,
+    rows: Batch,
     coverage: Coverage,
     calibration: Calibration,
     names: Names,

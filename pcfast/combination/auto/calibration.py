@@ -11,10 +11,12 @@ from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ..labels import Labels
 from ..scaling import Scaler
-from .sample import Sample, difference, weighted_sum
+from .batch import Batch, difference, weighted_sum
 from .views import WIDE_MARGIN
 
 MIN_LABELS = 10  # fewer cannot judge a change
+Bounds = tuple[float, float]
+NO_BOUNDS = -np.inf, np.inf
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,7 @@ def fit_slope(scores: Array, values: Array, weights: Array | float = 1.0) -> flo
     return float(slope + error * np.exp(-(ratio**2) / 2 - log_ndtr(ratio)) / np.sqrt(2 * np.pi))
 
 
-def calibrate_values(
-    pool: Sample, labelled: Sample, given: Step, labels: Labels, doubt: float
-) -> Calibration:
+def calibrate_values(pool: Batch, labelled: Batch, given: Step, labels: Labels, doubt: float) -> Calibration:
     """The `given` scores if they are on the labels' scale, and else a line through them.
 
     With `doubt`, from 0 to 1, the labels may have been picked from one end, and can then lie as far from the
@@ -97,14 +97,14 @@ def calibrate_values(
     refitted = np.mean(weights * ((values - intercept - slope * scores) / (1 - leverage)) ** 2)
     kept = np.mean(weights * np.clip(values - labelled[as_given][:, 0], -1e6, 1e6) ** 2)
     spread = min(np.clip(pool[as_given], -1e6, 1e6).var(), 100)
-    allowed = max(3 * refitted, 0.25) + 10 * doubt * (1 + spread)
+    allowed = max(3 * refitted, 0.25) + 10 * doubt**2 * (1 + spread)
     if kept < allowed and (slope > 0 or doubt > 0.5) and np.ptp(pool[given]):
         return Calibration(as_given, None, True, center, unit, given, unit)
     return Calibration(line, None, False, center, unit)
 
 
-def bounded(node: Step, pool: Sample, labelled: Sample, calibration: Calibration, values: Array) -> Step:
-    """`node` bent, in order, to stay above 0 if no label is below it, and then likewise below 1.
+def label_bounds(pool: Batch, labelled: Batch, calibration: Calibration, values: Array) -> Bounds:
+    """A lower bound of 0 if no label is below it, and then likewise an upper bound of 1.
 
     Scores on the labels' scale may pass one rightly, unless the labels of such rows show that they do not.
     """
@@ -117,15 +117,19 @@ def bounded(node: Step, pool: Sample, labelled: Sample, calibration: Calibration
         )
         return bool(labelled_passes or not pool_passes or (values == bound).any())
 
-    if not holds(0.0, 1):
+    return (0.0, 1.0 if holds(1.0, -1) else np.inf) if holds(0.0, 1) else NO_BOUNDS
+
+
+def bounded(node: Step, bounds: Bounds, calibration: Calibration, values: Array) -> Step:
+    """`node`, in standard units, bent in order to stay within the bounds."""
+    if bounds == NO_BOUNDS:
         return node
-    low, high = 0.0, 1.0 if holds(1.0, -1) else np.inf
-    gap = min(values.min() - low, high - values.max()) / calibration.unit
-    low, high = ((each - calibration.center) / calibration.unit for each in (low, high))
+    gap = min(values.min() - bounds[0], bounds[1] - values.max()) / calibration.unit
+    low, high = ((each - calibration.center) / calibration.unit for each in bounds)
     return step("soft_clip", node, low=low, high=high, margin=float(np.clip(gap / 2, 1e-4, 0.1)))
 
 
-def error_scale(pool: Sample, labelled: Sample, level: Step, errors: Array) -> Step:
+def error_scale(pool: Batch, labelled: Batch, level: Step, errors: Array) -> Step:
     """The size of a row's error relative to the usual one, as a smooth function of the rank of its `level`.
 
     Errors grow with a price, and shrink as a rate nears 0 or 1. The logarithm is a parabola in the level's

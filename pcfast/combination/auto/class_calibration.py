@@ -7,13 +7,13 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from ..._inputs.checks import Array
 from ..._steps import Step, step
+from .batch import Batch, difference
 from .calibration import Calibration
-from .sample import Sample, difference
 
 AS_GIVEN_ODDS = 20.0  # for scores that look like logits or probabilities being just that
 
 
-def calibrate_classes(pool: Sample, labelled: Sample, scores: Step, classes: Array) -> Calibration:
+def calibrate_classes(pool: Batch, labelled: Batch, scores: Step, classes: Array) -> Calibration:
     """Probabilities and logits are taken as they are. Other scores get a temperature from the labels.
 
     A single column belongs to the second of two classes.
@@ -33,12 +33,12 @@ def calibrate_classes(pool: Sample, labelled: Sample, scores: Step, classes: Arr
     if scores.width == 1 and low > -0.3 and -2 * low < high < 1.3:  # as from a regression on 0/1 labels
         readings.append(_from_probabilities(pool, step("soft_clip", scores, low=0.0, high=1.0, margin=0.03)))
     fits = [_log_likelihood(np.log(labelled[each.initial]), classes) for each in readings]
-    fitted, evidence = _with_temperature(pool, labelled, logits, classes)
+    fitted, evidence = with_temperature(pool, labelled, logits, classes)
     evidence -= np.log(AS_GIVEN_ODDS) if np.ptp(classes) else np.inf
     return [*readings, fitted][int(np.argmax([*fits, evidence]))]
 
 
-def _gaps(pool: Sample, logits: Step) -> tuple[Step, float]:
+def _gaps(pool: Batch, logits: Step) -> tuple[Step, float]:
     """Each class's score less the best, and the best one's median lead, which masked logits do not move."""
     gaps = difference(logits, step("row_max", logits))
     leads = -np.sort(pool[gaps], axis=1)[:, -2]
@@ -54,7 +54,7 @@ def _from_logits(gaps: Step, is_as_given: bool) -> Calibration:
     return Calibration(step("softmax", logits), logits, is_as_given)
 
 
-def _from_probabilities(pool: Sample, scores: Step) -> Calibration:
+def _from_probabilities(pool: Batch, scores: Step) -> Calibration:
     if scores.width == 1:
         scores = step("matmul", scores, weights=[[-1.0, 1.0]], bias=[1.0, 0.0])
     chances = step("normalize", step("clip", scores, low=1e-300, high=1.0), order=1, epsilon=0.0)
@@ -64,9 +64,7 @@ def _from_probabilities(pool: Sample, scores: Step) -> Calibration:
     return Calibration(chances, step("log", step("affine", chances, shift=floor)))
 
 
-def _with_temperature(
-    pool: Sample, labelled: Sample, logits: Step, classes: Array
-) -> tuple[Calibration, float]:
+def with_temperature(pool: Batch, labelled: Batch, logits: Step, classes: Array) -> tuple[Calibration, float]:
     """The posterior mean temperature, and for two classes threshold, with the log evidence for them."""
     shifts = np.zeros(1)
     if logits.width == 2:

@@ -12,8 +12,8 @@ from scipy.stats import binom, hypergeom
 from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ..labels import Labels
+from .batch import Batch, difference
 from .calibration import MIN_LABELS
-from .sample import Sample, difference
 from .views import Features
 
 FALSE_ALARMS = 0.001
@@ -46,7 +46,7 @@ class Coverage:
 
 
 def compare(
-    pool: Sample, others: Array, rows: Sample, labels: Labels, scores: Step, features: Features | None
+    pool: Batch, others: Array, rows: Batch, labels: Labels, scores: Step, features: Features | None
 ) -> Coverage:
     """Compares the labels that did not train the model, on their `rows`, with the pool's `others`.
 
@@ -88,7 +88,7 @@ def within(column: Step, low: float, high: float, ramp: float) -> Step:
     return step("clip", step("affine", excess, scale=-1.0, shift=1.0), low=0.0, high=1.0)
 
 
-def uncovered_columns(labelled: Sample, unlabelled: Sample, columns: Step) -> dict[int, Step]:
+def uncovered_columns(labelled: Batch, unlabelled: Batch, columns: Step) -> dict[int, Step]:
     """A fade for each column where more rows lie beyond the labelled range than chance would leave there.
 
     The worst comes first. Each later one is judged on the rows that the others leave.
@@ -158,7 +158,7 @@ def matched_groups(labelled: Array, unlabelled: Array, groups: Array, n_validate
     return joined[groups]
 
 
-def fairness(ours: Sample, theirs: Sample, scores: Step, features: Features | None, n_labels: float) -> float:
+def fairness(ours: Batch, theirs: Batch, scores: Step, features: Features | None, n_labels: float) -> float:
     """A p-value for the labelled rows being a fair sample, in each column of the scores and of X.
 
     Rows that were picked by their label, or by the model's error, teach a change that harms all others.

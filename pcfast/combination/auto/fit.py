@@ -55,13 +55,18 @@ def fit_auto(
     helped = [column for column, each in enumerate(fits) if each.report.references_help]
     if helped and shared.filled:
         relevance[helped] = relevances(
-            shared.pool, *shared.filled, [fits[k].output for k in helped], n_threads
+            shared.pool,
+            shared.filled.standard,
+            shared.filled.expected,
+            [fits[k].output for k in helped],
+            n_threads,
         )
     spreads, intervals = [each.spread for each in fits if each.spread is not None], None
     if len(spreads) == len(fits):
         intervals = Intervals(
             StepModel(step("concat", *(each.scale for each in spreads))),
             tuple(each.errors for each in spreads),
+            *np.array([each.bounds for each in spreads]).T.copy(),
         )
     model = StepModel(step("concat", *(each.output for each in fits)))
     return AutoFit(model, intervals, relevance, [each.report for each in fits], [each.notes for each in fits])

@@ -11,9 +11,9 @@ from scipy.special import log_softmax, softmax
 
 from ..._inputs.checks import Array
 from ..._steps import Step, step
+from .batch import Batch, weighted_sum
 from .calibration import fit_slope
 from .process import Prediction, Regression
-from .sample import Sample, weighted_sum
 
 MAX_LEVELS = 24
 N_BINS = 6
@@ -29,7 +29,7 @@ def assign_levels(values: Array) -> Array:
     return np.eye(level.max() + 1)[level]
 
 
-def level_likelihood(score: Step, labelled: Sample, levels: Array) -> Step:
+def level_likelihood(score: Step, labelled: Batch, levels: Array) -> Step:
     """The log-likelihood of a row's score at each level, under Gaussians of one variance."""
     shares = levels.mean(axis=0)
     ranks = shares.cumsum() - shares / 2

@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from ..._steps import step
+from .batch import difference
 from .heads import assign_levels, level_likelihood, matched_references, softmax_head
 from .problem import Problem
-from .process import Kernel, Prediction
+from .process import KernelTerm, Prediction
 from .regressors import sum_of_kernels, with_length_scales
-from .sample import difference
 
 Model = Callable[[Problem], Prediction | None]
 
@@ -71,7 +71,7 @@ def relevance_process(problem: Problem) -> Prediction | None:
     opinion = step("add", problem.score, difference(problem.mean, problem.initial))
     points = step("concat", problem.feature_ranks, problem.pool.unit(opinion, length=0.5))
     owners = np.minimum(np.arange(points.width), problem.feature_ranks.width)
-    line = Kernel(step("concat", problem.ones, problem.pool.unit(problem.score)))
+    line = KernelTerm(step("concat", problem.ones, problem.pool.unit(problem.score)))
     return _finished(problem, with_length_scales(problem.regression, problem.mean, points, owners, line))
 
 
@@ -81,7 +81,7 @@ def feature_process(problem: Problem) -> Prediction | None:
         return None
     data, points = problem.all_labels or problem.regression, problem.feature_ranks
     mean = step("constant", points, values=data.outcome.mean(axis=0))
-    plane = Kernel(step("concat", problem.ones, points))
+    plane = KernelTerm(step("concat", problem.ones, points))
     return with_length_scales(data, mean, points, np.arange(points.width), plane)
 
 
@@ -98,13 +98,16 @@ def level_process(problem: Problem, all_labels: bool = False, with_score: bool =
     inner = step("clip", problem.initial, low=seen.min(), high=seen.max())
     logits = problem.logits or level_likelihood(problem.pool.unit(inner), problem.regression.rows, levels)
     mean, kernels = step("constant", problem.ones, values=shares), list(problem.level_kernels.values())
+    if problem.ranks_and_score and not all_labels:  # the score means something else on its training rows
+        kernels.append(problem.ranks_and_score)
     votes = sum_of_kernels(data.with_outcome(levels, problem.ones), mean, kernels)
 
     inputs = [(1.0, _as_logits(votes))]
     inputs += [(1.0, problem.known(logits))] if with_score else []
     inputs += [(0.0, matched_references(data, problem.detectors, levels))] if problem.detectors else []
     if problem.logits:
-        return softmax_head(inputs, levels, data)
+        opinion = problem.known(difference(problem.mean, problem.initial))
+        return softmax_head([*inputs, (0.5, _as_logits(opinion))] if with_score else inputs, levels, data)
     chances = softmax_head(inputs, levels, data, np.log(shares))
     means = (data.weights * data.outcome.T @ levels / (data.weights @ levels)).T
     # The levels end with the labels, so what lies beyond those rows' scores passes through.

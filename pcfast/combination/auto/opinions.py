@@ -11,14 +11,14 @@ from scipy.linalg import cho_factor, cho_solve
 from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ...kernels.matrices import kernel_matrix
-from .sample import Sample, difference
+from .batch import Batch, difference
 
 N_LANDMARKS = 256
 BROAD = 0.25  # the gamma of these smooth fits
 _IMPORTANCE_ROWS, _IMPORTANCE_OUTPUTS = 400, 6
 
 
-def feature_importance(pool: Sample, features: Step, scores: Step) -> Array:
+def feature_importance(pool: Batch, features: Step, scores: Step) -> Array:
     """A weight for each column: how steeply a smooth fit to the scores changes along it.
 
     The deployed model has learnt which features matter, and shows it on unlabelled rows. This is the diagonal
@@ -40,7 +40,7 @@ def feature_importance(pool: Sample, features: Step, scores: Step) -> Array:
     return weights
 
 
-def towards_smoothed(pool: Sample, points: Step, centred: Step) -> Step:
+def towards_smoothed(pool: Batch, points: Step, centred: Step) -> Step:
     """By kernel ridge regression. A model's outputs jitter from row to row, and much of that is error."""
     landmarks, scores = pool[points][:N_LANDMARKS].astype(np.float64), pool[centred]
     design = kernel_matrix(pool[points], landmarks, BROAD, 1)
@@ -55,13 +55,13 @@ def towards_smoothed(pool: Sample, points: Step, centred: Step) -> Step:
     return step("affine", difference(smoothed, centred), scale=explained)
 
 
-def correlations(pool: Sample, standard: Step, scores: Step) -> Array:
+def correlations(pool: Batch, standard: Step, scores: Step) -> Array:
     """Of each standardised column with each column of the scores."""
     values = pool[pool.unit(scores)]
     return pool[standard].T @ (values / (values.std(axis=0) + 1e-12)) / len(values)
 
 
-def towards_consensus(pool: Sample, references: Step, centred: Step, correlation: Array) -> Step:
+def towards_consensus(pool: Batch, references: Step, centred: Step, correlation: Array) -> Step:
     """Each reference votes by its correlation, and among several classes for the one that it follows best."""
     size = np.abs(correlation)
     weights = correlation**3

@@ -10,10 +10,11 @@ from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ..labels import Labels
 from . import opinions
+from .batch import Batch, weighted_sum
 from .calibration import Calibration, error_scale
+from .class_calibration import with_temperature
 from .folds import Folds
-from .process import Kernel, Prediction, Regression
-from .sample import Sample, weighted_sum
+from .process import MAX_TUNING, KernelTerm, Prediction, Regression
 from .views import Features, References
 
 # What a kernel is expected to explain, relative to the noise: of a residual, and of a level.
@@ -30,7 +31,7 @@ class Problem:
     the references as blocks of columns in the shape of `score`, and `detectors` has them one by one.
     """
 
-    pool: Sample
+    pool: Batch
     regression: Regression
     all_labels: Regression | None
     initial: Step
@@ -38,10 +39,11 @@ class Problem:
     score: Step
     ones: Step
     mean: Step
-    residual_kernels: dict[str, Kernel]
-    level_kernels: dict[str, Kernel] = field(default_factory=dict)
+    residual_kernels: dict[str, KernelTerm]
+    level_kernels: dict[str, KernelTerm] = field(default_factory=dict)
     directions: tuple[Step, ...] = ()
     feature_ranks: Step | None = None
+    ranks_and_score: KernelTerm | None = None
     rivals: Step | None = None
     detectors: Step | None = None
 
@@ -50,9 +52,7 @@ class Problem:
         return Prediction(node, self.regression.rows[node][self.regression.folds.validated])
 
 
-def from_scores(
-    pool: Sample, rows: Sample, labels: Labels, calibration: Calibration, folds: Folds
-) -> Problem:
+def from_scores(pool: Batch, rows: Batch, labels: Labels, calibration: Calibration, folds: Folds) -> Problem:
     initial, outcome, n_untrained = (
         calibration.initial,
         calibration.outcome(labels.values),
@@ -79,9 +79,9 @@ def from_scores(
     all_labels = Regression(rows, outcome, ones, weights, folds) if n_untrained < len(labels) else None
     score = step("affine", near, center=pool[near].mean(axis=0))
     kernels = {
-        "offset": Kernel(ones, None, RESIDUAL_AMPLITUDE),
-        "slope": Kernel(pool.unit(score), None, RESIDUAL_AMPLITUDE),
-        "smooth": Kernel(_position(pool, score), 0.7, RESIDUAL_AMPLITUDE),
+        "offset": KernelTerm(ones, None, RESIDUAL_AMPLITUDE),
+        "slope": KernelTerm(pool.unit(score), None, RESIDUAL_AMPLITUDE),
+        "smooth": KernelTerm(_position(pool, score), 0.7, RESIDUAL_AMPLITUDE),
     }
     return Problem(pool, regression, all_labels, initial, calibration.logits, score, ones, initial, kernels)
 
@@ -91,11 +91,15 @@ def with_features(problem: Problem, features: Features) -> Problem:
     importance = opinions.feature_importance(pool, columns, problem.score)
     # Half of the distance goes by importance and half equally, as the model may have missed a feature.
     weights = np.sqrt(1 + importance**2 / (importance**2 @ pool[columns].var(axis=0)))
-    points = step("concat", step("affine", columns, scale=weights), problem.residual_kernels["smooth"].points)
-    kernels = {"smooth": Kernel(pool.unit(points), 0.7, 2 * RESIDUAL_AMPLITUDE)}
+    position, ranks = problem.residual_kernels["smooth"].points, pool.unit(features.ranks, importance)
+    points = step("concat", step("affine", columns, scale=weights), position)
+    kernels = {
+        "smooth": KernelTerm(pool.unit(points), 0.7, 2 * RESIDUAL_AMPLITUDE),
+        "angles": KernelTerm(features.angles, 1.5, RESIDUAL_AMPLITUDE),
+    }
     if features.pieces is not None:  # a random walk along each column's ranks
         weights = importance[features.piece_columns] / np.sqrt(np.ptp(pool[features.pieces], axis=0))
-        kernels["additive"] = Kernel(pool.unit(features.pieces, weights), None, RESIDUAL_AMPLITUDE)
+        kernels["additive"] = KernelTerm(pool.unit(features.pieces, weights), None, RESIDUAL_AMPLITUDE)
     smoothing = opinions.towards_smoothed(pool, pool.unit(columns, importance), problem.score)
     return replace(
         problem,
@@ -104,14 +108,30 @@ def with_features(problem: Problem, features: Features) -> Problem:
         residual_kernels=problem.residual_kernels | kernels,
         level_kernels=_wide_and_narrow("angles", features.angles, 0.5)
         | _wide_and_narrow("graph", features.graph, 0.2),
-        feature_ranks=pool.unit(features.ranks, importance),
+        feature_ranks=ranks,
+        ranks_and_score=KernelTerm(
+            pool.unit(step("concat", ranks, step("affine", position, scale=0.7))), 1.5, LEVEL_AMPLITUDE
+        ),
     )
 
 
-def with_references(problem: Problem, references: References, is_other: Array) -> Problem:
-    """`is_other` marks the columns that are not the target's own scores."""
-    pool, score, columns = problem.pool, problem.score, np.flatnonzero(is_other)
-    near = _near(problem.regression.rows, step("take", references.standard, columns=columns), 3.0, 2.0)
+def with_references(
+    problem: Problem, references: References, given: Step, columns: Array, blocks: Array
+) -> Problem:
+    """With some `columns` of the references, which are `given` in their own units.
+
+    Each of the `blocks` lists columns that may be another model's scores for three or more classes.
+    """
+    pool, score, data = problem.pool, problem.score, problem.regression
+    known, classes = data.rows.take(slice(MAX_TUNING)), data.outcome[:MAX_TUNING].argmax(axis=1)
+    # Logits, votes and cosines say most by their order within a row, which probabilities bring out.
+    parts = [
+        with_temperature(pool, known, step("take", given, columns=each), classes)[0].initial
+        for each in blocks
+    ]
+    if len(rest := np.setdiff1d(columns, blocks)):
+        parts.append(_near(data.rows, step("take", references.standard, columns=rest), 3.0, 2.0))
+    near = step("concat", *parts)
     spread = np.maximum(pool[near].std(axis=0), 1e-3)
     standard = step("affine", near, center=pool[near].mean(axis=0), scale=1 / spread)
     correlation = opinions.correlations(pool, standard, score)
@@ -124,18 +144,21 @@ def with_references(problem: Problem, references: References, is_other: Array) -
         "concat", pool.unit(standard, agreement), step("affine", _position(pool, score), scale=0.5)
     )
     kernels = {
-        "references": Kernel(pool.unit(novel, 1.0 * has_news), None, RESIDUAL_AMPLITUDE / 2),
-        "agreeing references": Kernel(pool.unit(novel, has_news * agreement**2), None, RESIDUAL_AMPLITUDE),
-        "smooth references": Kernel(pool.unit(beside_score), 0.5, RESIDUAL_AMPLITUDE / 2),
+        "references": KernelTerm(pool.unit(novel, 1.0 * has_news), None, RESIDUAL_AMPLITUDE / 2),
+        "agreeing references": KernelTerm(
+            pool.unit(novel, has_news * agreement**2), None, RESIDUAL_AMPLITUDE
+        ),
+        "smooth references": KernelTerm(pool.unit(beside_score), 0.5, RESIDUAL_AMPLITUDE / 2),
     }
-    by_level = {"reference angles": Kernel(references.angles, 0.5, LEVEL_AMPLITUDE)}
+    by_level = {"reference angles": KernelTerm(references.angles, 0.5, LEVEL_AMPLITUDE)}
     by_level |= _wide_and_narrow("reference graph", references.graph, 0.2)
 
-    rivals, (n_blocks, n_left) = None, divmod(standard.width, score.width)
+    rivals = None
     if score.width == 2:
         rivals = step("matmul", standard, weights=np.kron(np.eye(standard.width), [-1.0, 1.0]))
-    elif not n_left:
-        rivals = step("affine", standard, scale=np.tile(pool[score].std(axis=0) + 1e-3, n_blocks))
+    elif score.width == 1 or len(blocks):
+        scale = np.tile(pool[score].std(axis=0) + 1e-3, len(blocks) or standard.width)
+        rivals = step("affine", step("take", standard, columns=np.arange(len(scale))), scale=scale)
     consensus = opinions.towards_consensus(pool, standard, score, correlation * has_news[:, None])
     return replace(
         problem,
@@ -148,20 +171,20 @@ def with_references(problem: Problem, references: References, is_other: Array) -
     )
 
 
-def _wide_and_narrow(name: str, points: Step, gamma: float) -> dict[str, Kernel]:
+def _wide_and_narrow(name: str, points: Step, gamma: float) -> dict[str, KernelTerm]:
     return {
-        name: Kernel(points, gamma, LEVEL_AMPLITUDE),
-        f"narrow {name}": Kernel(points, 1.5, LEVEL_AMPLITUDE),
+        name: KernelTerm(points, gamma, LEVEL_AMPLITUDE),
+        f"narrow {name}": KernelTerm(points, 1.5, LEVEL_AMPLITUDE),
     }
 
 
-def _near(labelled: Sample, node: Step, margin: float, least_length: float = 0.0) -> Step:
+def _near(labelled: Batch, node: Step, margin: float, least_length: float = 0.0) -> Step:
     """Clipped to the labelled range, widened by `margin` times its length: a model may be wild far out."""
     low, high = labelled[node].min(axis=0), labelled[node].max(axis=0)
     beyond = margin * np.maximum(high - low, least_length)
     return step("clip", node, low=low - beyond, high=high + beyond)
 
 
-def _position(pool: Sample, score: Step) -> Step:
+def _position(pool: Batch, score: Step) -> Step:
     """The score as coordinates for distances: by its rank, unless there are several classes."""
     return pool.unit(score if score.width > 2 else pool.ranks(step("take", score, columns=[0])))

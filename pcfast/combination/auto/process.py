@@ -11,8 +11,8 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ...kernels.matrices import kernel_matrix
+from .batch import Batch, weighted_sum
 from .folds import Folds
-from .sample import Sample, weighted_sum
 
 MAX_EXACT = 1000  # with more labels, this many are Nyström landmarks
 MAX_TUNING = 400
@@ -20,7 +20,7 @@ _BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelTerm:
     """`amplitude` × a Gaussian kernel on `points`, or without `gamma` their dot product."""
 
     points: Step
@@ -45,7 +45,7 @@ class Prior:
     """outcome = mean + scale × (a draw from the sum of the kernels + unit noise), up to a factor."""
 
     mean: Step
-    kernels: Sequence[Kernel]
+    kernels: Sequence[KernelTerm]
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Prediction:
 class Regression:
     """Labelled rows with their `outcome`, a column for each output, and the scale of each row's error."""
 
-    rows: Sample
+    rows: Batch
     outcome: Array
     scale: Step
     weights: Array
@@ -71,7 +71,7 @@ class Regression:
         """Values on the outcome's scale, on that of unit noise."""
         return values[rows] * (np.sqrt(self.weights[rows, None]) / self.rows[self.scale][rows])
 
-    def gram(self, kernel: Kernel, rows: Array | None = None) -> Array:
+    def gram(self, kernel: KernelTerm, rows: Array | None = None) -> Array:
         """The kernel among some rows or all, at an amplitude of 1 and for unit noise."""
         key, root = (kernel.points, kernel.gamma), np.sqrt(self.weights)
         if len(root) > MAX_EXACT:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..._inputs.checks import Array
 from ..._steps import Step, step
-from .process import Kernel, Prediction, Prior, Regression
-from .sample import weighted_sum
+from .batch import weighted_sum
+from .process import KernelTerm, Prediction, Prior, Regression
 from .tuning import MIXED_BANDWIDTHS, single_effect, tune_amplitudes, tune_length_scales
 
 DIRECTION_VARIANCE = 0.08  # of a coefficient on a second opinion, beforehand
@@ -19,7 +19,7 @@ DIRECTION_VARIANCE = 0.08  # of a coefficient on a second opinion, beforehand
 def sum_of_kernels(
     data: Regression,
     mean: Step,
-    kernels: Sequence[Kernel],
+    kernels: Sequence[KernelTerm],
     directions: Sequence[Step] = (),
     rivals: Step | None = None,
     own: Sequence[Step] = (),
@@ -57,7 +57,7 @@ def sum_of_kernels(
 
 
 def with_length_scales(
-    data: Regression, mean: Step, points: Step, owners: Array, other: Kernel
+    data: Regression, mean: Step, points: Step, owners: Array, other: KernelTerm
 ) -> Prediction:
     """Tunes a length scale for each of the `owners` of the columns of `points`, beside one `other` kernel."""
     residual = data.whiten(data.outcome - data.rows[mean])
@@ -70,7 +70,7 @@ def with_length_scales(
 
     def prior(logs: Array) -> Prior:
         scaled = step("affine", points, scale=np.exp(logs[2:] / 2)[owners])
-        kernels = [Kernel(scaled, gamma, share * np.exp(logs[0])) for share, gamma in MIXED_BANDWIDTHS]
+        kernels = [KernelTerm(scaled, gamma, share * np.exp(logs[0])) for share, gamma in MIXED_BANDWIDTHS]
         return Prior(mean, [*kernels, replace(other, amplitude=np.exp(logs[1]))])
 
     return data.cross_fit(tune, prior)

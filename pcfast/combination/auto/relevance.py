@@ -8,13 +8,13 @@ from ..._inputs.checks import Array
 from ..._runtime.threads import map_threads
 from ..._steps import Step, evaluate
 from ..._steps.graph import in_order
-from .sample import Sample
+from .batch import Batch
 
 _PROBES = 2048
 _BLOCK_ROWS = 1024
 
 
-def relevances(pool: Sample, references: Step, expected: Step, outputs: list[Step], n_threads: int) -> Array:
+def relevances(pool: Batch, references: Step, expected: Step, outputs: list[Step], n_threads: int) -> Array:
     """Outputs × references: each one's share of the squared change when it is swapped between rows.
 
     The part that is `expected` from the scores stays, so a copy of them has no share.

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..._inputs.checks import Array
+from ...metrics import rated_pairs
 from ..labels import Labels
 from ..out_of_fold import Validation
-
-_MAX_PAIRS = 100_000
 
 
 @dataclass(frozen=True)
@@ -74,16 +73,10 @@ def report(labels: Labels, groups: Array, before: Array, after: Array, without_r
 
 def pairs_among(labels: Labels) -> Array:
     """Positions of (higher, lower) labels: the pairs given, all untied ones, or a sample of those."""
-    values, n_rows = labels.values, len(labels)
-    if labels.pairs is not None:
-        order = np.argsort(labels.rows)
-        return order[np.searchsorted(labels.rows[order], labels.pairs)]
-    if n_rows**2 <= 2 * _MAX_PAIRS:
-        return np.argwhere(values[:, None] > values)
-    first = np.tile(np.arange(n_rows), max(_MAX_PAIRS // n_rows, 1))
-    pairs = np.column_stack([first, (first + 1 + np.arange(len(first)) // n_rows) % n_rows])
-    lead = values[pairs[:, 0]] - values[pairs[:, 1]]
-    return np.vstack([pairs[lead > 0], pairs[lead < 0, ::-1]])
+    if labels.pairs is None:
+        return rated_pairs(labels.values)
+    order = np.argsort(labels.rows)
+    return order[np.searchsorted(labels.rows[order], labels.pairs)]
 
 
 def kendall_shares(pairs: Array, scores: Array, weights: Array) -> Array:

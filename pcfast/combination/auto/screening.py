@@ -11,8 +11,8 @@ from scipy.stats import rankdata
 
 from ..._inputs.checks import Array
 from ..._steps import Step
-from .process import Kernel, inverse
-from .sample import Sample
+from .batch import Batch
+from .process import KernelTerm, inverse
 from .views import Features
 
 WILD_GAP = 4.0
@@ -48,8 +48,8 @@ class TrainingTest:
     honest model is chance. The clearer the first sign, the less is asked of the second.
     """
 
-    labelled: Sample
-    unlabelled: Sample
+    labelled: Batch
+    unlabelled: Batch
     features: Features | None
 
     def of_scores(self, initial: Step, outcome: Array, scale_counts: bool) -> bool:
@@ -63,36 +63,37 @@ class TrainingTest:
         width = outcome.shape[1]
         if width == 2 or references.width % width:
             outcome, width = outcome[:, -1:], 1
-        errors, z = self._roughness(references, width, [Kernel(self.unlabelled.unit(initial))])
+        errors, z = self._roughness(references, width, [KernelTerm(self.unlabelled.unit(initial))])
         values = self.labelled[references].reshape(errors.shape)
         # A linear model can also be rougher on the other rows, where it extrapolates.
         guilty = _are_guilty(np.vstack([z, -z]), errors, values, outcome, False)
         return np.repeat(guilty, width)
 
-    def _roughness(self, outputs: Step, width: int, known: list[Kernel]) -> tuple[Array, Array]:
+    def _roughness(self, outputs: Step, width: int, known: list[KernelTerm]) -> tuple[Array, Array]:
         """Labelled rows × blocks × `width`, and for each of a few regressions the z of the second sign."""
         regressions = [(known, 1.0)]
         if self.features is not None:
-            linear = Kernel(self.features.linear, None, 1 / self.features.linear.width)
-            smooth = Kernel(self.features.columns, 0.5)
+            linear = KernelTerm(self.features.linear, None, 1 / self.features.linear.width)
+            smooth = KernelTerm(self.features.columns, 0.5)
             regressions += [([*known, linear], 0.003), ([*known, linear, smooth], 0.3)]
         n_labelled, found = len(self.labelled[outputs]), []
         for kernels, noise in regressions:
-            errors = self._errors(outputs, kernels, noise).reshape(-1, outputs.width // width, width)
-            found.append(_savage((errors**2).sum(axis=2), n_labelled))
+            weights = self._weights(kernels, noise, n_labelled, len(self.unlabelled[outputs]))
+            errors = weights @ self.labelled[outputs]
+            errors[n_labelled:] += self.unlabelled[outputs]
+            errors = errors.reshape(-1, outputs.width // width, width)
+            found.append(_savage((errors**2).sum(axis=2), n_labelled, _variance(weights)))
         return errors[:n_labelled], np.array(found)
 
-    def _errors(self, outputs: Step, kernels: Sequence[Kernel], noise: float) -> Array:
-        """Of kernel ridge regression on the labelled rows: on each of those left out, then on the others."""
-        known, unknown = self.labelled[outputs], self.unlabelled[outputs]
-        gram, cross = 10 + noise * np.eye(len(known)), np.full((len(unknown), len(known)), 10.0)
+    def _weights(self, kernels: Sequence[KernelTerm], noise: float, n_known: int, n_unknown: int) -> Array:
+        """Of the labelled rows in kernel ridge regression's errors: on each left out, then on the others."""
+        gram, cross = 10 + noise * np.eye(n_known), np.full((n_unknown, n_known), 10.0)
         for kernel in kernels:
             points = self.labelled[kernel.points].astype(np.float64)
             gram += kernel.amplitude * kernel(points)
             cross += kernel.amplitude * kernel(self.unlabelled[kernel.points], points)
         precision = inverse(gram)[0]
-        pull = precision @ known
-        return np.vstack([pull / precision.diagonal()[:, None], unknown - cross @ pull])
+        return np.vstack([precision / precision.diagonal()[:, None], -cross @ precision])
 
 
 def _are_guilty(z: Array, roughness: Array, values: Array, outcome: Array, scale_counts: bool) -> Array:
@@ -112,11 +113,22 @@ def _are_guilty(z: Array, roughness: Array, values: Array, outcome: Array, scale
     return (z.max(axis=0) > outwards / 6) & (len(z) * ndtr(-z.max(axis=0)) < allowed / unexplained)
 
 
-def _savage(sizes: Array, n_first: int) -> Array:
+def _variance(weights: Array) -> float:
+    """Of the labelled rows' mean squared error relative to all rows', if the outputs are noise.
+
+    The errors share the labelled rows' noise, most of all where there are as many of these as features.
+    """
+    (n_rows, n_labelled), shared = weights.shape, (weights**2).sum(axis=1)
+    is_labelled = np.arange(n_rows) < n_labelled
+    contrast, total = is_labelled / n_labelled - 1 / n_rows, shared + ~is_labelled
+    products = weights.T @ (weights * (contrast / total)[:, None])
+    return float(np.sum(products**2) + contrast**2 @ (1 - (shared / total) ** 2))
+
+
+def _savage(sizes: Array, n_first: int, variance: float) -> Array:
     """For each column, the z of Savage's rank test that the first rows hold the larger `sizes`."""
     # Leaving a row out moves its own error a little, which must not decide among equal outputs.
     jitter = np.random.default_rng(0).lognormal(0, 0.3, len(sizes))
     scores = -np.log(1 - rankdata(sizes.T * jitter, axis=1) / (len(sizes) + 1))
     excess = scores[:, :n_first].mean(axis=1) / scores.mean(axis=1)
-    variance = (1 / n_first - 1 / len(sizes)) * (1 + 30 / n_first)  # few rows' errors depend on each other
     return 3 * (np.cbrt(excess) - 1) / np.sqrt(variance)  # its cube root is nearly Gaussian

@@ -10,10 +10,11 @@ from ..._inputs.checks import Array
 from ..._steps import Step, source, step
 from ..._steps.model import SOURCES
 from ..inputs import Rows
-from .sample import Sample
+from .batch import Batch
 from .views import (
     WIDE_MARGIN,
     Features,
+    Filled,
     References,
     feature_views,
     reference_views,
@@ -26,17 +27,17 @@ from .views import (
 class Shared:
     """A random `pool` of the rows, and those that are `labelled` for any target, with their `positions`.
 
-    `filled` is from `with_gaps_filled`. `outputs` are those references and then the standardised scores, or
-    None for one target without references.
+    `outputs` are the `filled` references and then the standardised scores, or None for one target without
+    references.
     """
 
-    pool: Sample
-    labelled: Sample
+    pool: Batch
+    labelled: Batch
     pool_positions: Array
     positions: Array
     scores: Step
     references: Step
-    filled: tuple[Step, Step] | None
+    filled: Filled | None
     outputs: Step | None
     features: Features | None
     seed: int
@@ -48,13 +49,13 @@ class Shared:
     ) -> Shared:
         scores, references, features = map(source, SOURCES, inputs.widths)
         pool, labelled = (
-            Sample({scores: each.scores, references: each.references, features: each.features})
+            Batch({scores: each.scores, references: each.references, features: each.features})
             for each in map(inputs.take, (pool_positions, positions))
         )
         # All rows count here, as the pool could miss the scores' few non-zeros.
-        standard = standardised(Sample({scores: inputs.scores}), scores, WIDE_MARGIN)
+        standard = standardised(Batch({scores: inputs.scores}), scores, WIDE_MARGIN)
         filled = with_gaps_filled(pool, references, standard) if references.width else None
-        parts = [filled[0]] if filled else []
+        parts = [filled.standard] if filled else []
         parts += [standard] if parts or has_siblings else []
         outputs = step("concat", *parts) if parts else None
         views = feature_views(pool, features, np.random.default_rng(seed))
@@ -68,7 +69,7 @@ class Shared:
             shared.reference_views(np.ones(outputs.width, dtype=bool))
         return shared
 
-    def rows_of(self, positions: Array) -> Sample:
+    def rows_of(self, positions: Array) -> Batch:
         """Some of the labelled rows, by their positions in the input."""
         return self.labelled.take(np.searchsorted(self.positions, positions))
 

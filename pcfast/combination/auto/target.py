@@ -12,14 +12,14 @@ from ..._steps import Step, step
 from ..labels import Labels
 from . import models
 from .assessment import Assessment, Names, assess
+from .batch import difference, weighted_sum
 from .calibration import MIN_LABELS, bounded
 from .coverage import within
 from .folds import Folds
-from .intervals import Spread, fit_spread
+from .intervals import ErrorScale, fit_spread
 from .problem import Problem, from_scores, with_features, with_references
 from .process import Prediction
 from .report import Report, pairs_among, report
-from .sample import difference, weighted_sum
 from .shared import Shared
 from .weighing import weigh
 
@@ -28,7 +28,7 @@ from .weighing import weigh
 class TargetFit:
     output: Step
     report: Report
-    spread: Spread | None
+    spread: ErrorScale | None
     notes: list[str]
 
 
@@ -67,7 +67,7 @@ def fit_target(
         and len(labels) >= MIN_LABELS
         and not found.scores_saw_labels
     ):
-        spread = fit_spread(shared, column, rows, labels.values, after)
+        spread = fit_spread(shared, column, rows, labels.values, after, found.bounds)
     return TargetFit(
         output, summary if found.can_judge else replace(summary, gain_stderr=0.0), spread, found.notes
     )
@@ -81,7 +81,9 @@ def _mixtures(
     problems = [alone := alone if shared.features is None else with_features(alone, shared.features)]
     is_other = found.usable & ~shared.own_outputs(column)
     if is_other.any() and not found.scores_saw_labels and (views := shared.reference_views(found.usable)):
-        problems.append(with_references(alone, views, is_other))
+        given = shared.filled.given if shared.filled else views.standard
+        blocks = found.class_blocks[is_other[found.class_blocks].all(axis=1)]
+        problems.append(with_references(alone, views, given, np.flatnonzero(is_other), blocks))
 
     common: list[tuple[float, models.Model]] = [(models.UNCHANGED, models.unchanged)]
     if alone.all_labels or found.scores_saw_labels:
@@ -118,8 +120,7 @@ def _limited(problem: Problem, mixture: Prediction, found: Assessment) -> Predic
     output, initial, rows, coverage = mixture.model, problem.initial, problem.regression.rows, found.coverage
     fades = [] if coverage.fade is None else [coverage.fade]
     if problem.logits is None:
-        if found.labels.pairs is None:
-            output = bounded(output, problem.pool, found.rows, found.calibration, found.labels.values)
+        output = bounded(output, found.bounds, found.calibration, found.labels.values)
         low, high = float(rows[initial].min()), float(rows[initial].max())
         length = high - low or 1.0  # long tails pass the labelled range by chance, but not by this much
         fades.append(within(initial, low - length, high + length, length))

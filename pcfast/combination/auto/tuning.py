@@ -106,7 +106,7 @@ def tune_length_scales(points: Array, owners: Array, others: Array, root: Array,
         return share * value + standard @ standard / 2, share * np.r_[by_amplitude, by_owner] + standard
 
     start = np.zeros(3 + n_owners)
-    options = {"maxfun": 10, "maxiter": 10, "gtol": 0.1, "ftol": 0}
+    options = {"maxfun": 20, "maxiter": 20, "gtol": 0.1, "ftol": 0}
     return settings(minimize(energy, start, jac=True, bounds=[(-4, 4)] * len(start), options=options).x)
 
 
@@ -118,7 +118,9 @@ def single_effect(candidates: Array, known: Array, residual: Array) -> tuple[Arr
     """
     n_rows, goal = len(residual), residual.ravel()
     candidates, known = (each.reshape(len(each), -1).T for each in (candidates, known))
-    on_known = np.linalg.lstsq(known, np.column_stack([goal, candidates]), rcond=1e-6)[0]
+    normal = known.T @ known
+    normal += 1e-12 * (normal.trace() + 1) * np.eye(len(normal))  # constant scores leave only rounding
+    on_known = np.linalg.solve(normal, known.T @ np.column_stack([goal, candidates]))
     goal, novel = goal - known @ on_known[:, 0], candidates - known @ on_known[:, 1:]
     lengths = (novel**2).sum(axis=0) + 1e-6 * (candidates**2).sum(axis=0) + 1e-300
     slopes = goal @ novel / lengths

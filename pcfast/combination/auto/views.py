@@ -11,7 +11,7 @@ from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ..._steps.operations import neighbor_weights
 from ..scaling import Scaler, principal_axes
-from .sample import Sample
+from .batch import Batch
 
 MAX_COLUMNS = 128  # wider features are reduced to their leading axes
 N_AXES = 64
@@ -40,6 +40,15 @@ class Features:
 
 
 @dataclass(frozen=True)
+class Filled:
+    """The references, `standard` and in `given` units. What is `expected` from the scores fills gaps."""
+
+    standard: Step
+    given: Step
+    expected: Step
+
+
+@dataclass(frozen=True)
 class References:
     """Other models' outputs: standardised, without long tails, and as directions and clusters."""
 
@@ -49,7 +58,7 @@ class References:
     graph: Step
 
 
-def standardised(pool: Sample, node: Step, margin: float = 0.5) -> Step:
+def standardised(pool: Batch, node: Step, margin: float = 0.5) -> Step:
     """Clipped of outliers, with mean 0 and variance 1. Gaps stay gaps."""
     values = pool[node]
     if (gaps := np.isnan(values)).any():
@@ -62,8 +71,8 @@ def standardised(pool: Sample, node: Step, margin: float = 0.5) -> Step:
     return step("affine", clipped, center=scaler.mean, scale=factor)
 
 
-def with_gaps_filled(pool: Sample, references: Step, scores: Step) -> tuple[Step, Step]:
-    """Standardised references, and what the standardised `scores` predict of them, which fills any gap."""
+def with_gaps_filled(pool: Batch, references: Step, scores: Step) -> Filled:
+    """`scores` are standardised."""
     standard = standardised(pool, references, WIDE_MARGIN)
     values, known = pool[standard], pool[scores]
     is_present = ~np.isnan(values)
@@ -73,10 +82,12 @@ def with_gaps_filled(pool: Sample, references: Step, scores: Step) -> tuple[Step
     slopes = np.linalg.solve(known.T @ known / len(known) + 0.01 * np.eye(scores.width), covariance)
     intercepts = means - ((known.T @ is_present / counts) * slopes).sum(axis=0)
     expected = step("matmul", scores, weights=slopes, bias=intercepts)
-    return step("fill", standard, expected), expected
+    filled, factor = step("fill", standard, expected), standard.params["scale"]
+    given = step("affine", filled, scale=1 / np.where(factor, factor, 1), shift=standard.params["center"])
+    return Filled(filled, given, expected)
 
 
-def softened(pool: Sample, standard: Step) -> Step:
+def softened(pool: Batch, standard: Step) -> Step:
     """Standardised columns with long tails pulled in as by a logarithm, lest they dominate distances."""
     values = pool[standard]
     ordered = np.sort(values, axis=0)
@@ -92,7 +103,7 @@ def softened(pool: Sample, standard: Step) -> Step:
     return step("affine", bent, center=values.mean(axis=0), scale=scale)
 
 
-def feature_views(pool: Sample, features: Step, rng: np.random.Generator) -> Features | None:
+def feature_views(pool: Batch, features: Step, rng: np.random.Generator) -> Features | None:
     """None if no column varies."""
     if not features.width or not np.ptp(pool[features], axis=0).any():
         return None
@@ -111,7 +122,7 @@ def feature_views(pool: Sample, features: Step, rng: np.random.Generator) -> Fea
 
 
 def reference_views(
-    pool: Sample, standard: Step, features: Features | None, rng: np.random.Generator
+    pool: Batch, standard: Step, features: Features | None, rng: np.random.Generator
 ) -> References:
     soft = softened(pool, standard)
     angles = _angles(soft, *principal_axes(pool[soft], N_REFERENCE_AXES, rng))
@@ -121,7 +132,7 @@ def reference_views(
     return References(standard, soft, angles, _graph(pool, points, rng))
 
 
-def _pieces(pool: Sample, columns: Step) -> tuple[Step, Array]:
+def _pieces(pool: Batch, columns: Step) -> tuple[Step, Array]:
     """Centred ramps between neighbouring quantiles. Each rises by the share of the rows that it passes."""
     ordered = np.sort(pool[columns], axis=0)
     knots = ordered[np.linspace(0, len(ordered) - 1, N_PIECES + 1).round().astype(np.intp)].T
@@ -143,7 +154,7 @@ def _angles(centred: Step, axes: Array, spread: Array) -> Step:
     return step("normalize", step("matmul", centred, weights=weights, bias=lift), order=2, epsilon=0.0)
 
 
-def _graph(pool: Sample, points: Step, rng: np.random.Generator) -> Step:
+def _graph(pool: Batch, points: Step, rng: np.random.Generator) -> Step:
     """Diffusion coordinates of a neighbour graph. A row takes the mean of its nearest anchors'."""
     anchors = pool[points].astype(np.float32)
     count, tolerance = min(N_NEIGHBOURS, len(anchors) // 4), 1e-4

@@ -16,6 +16,7 @@ LEAST_WEIGHT = 0.02  # a model with less is not worth its prediction time
 # With this many independent labels, changing nothing is as probable beforehand as any change. An order is
 # harder to improve than a squared error, which a mere rescaling can lower.
 EVEN_ODDS, EVEN_ODDS_FOR_ORDER = 7.0, 25.0
+INDEPENDENCE = 0.7  # out-of-fold errors share their training labels, so each says less than a new one
 _MAX_PAIRS = 3000
 
 
@@ -33,7 +34,9 @@ def weigh(
     mixtures = [rng.dirichlet(np.multiply(prior, factor), N_DRAWS // 2) for factor in (1.0, 0.25)]
     draws = np.vstack([np.eye(len(prior))[0], *mixtures])
     weights, groups = data.weights[validated], data.folds.groups[validated]
-    errors = (predictions - data.outcome[validated]) / data.rows[data.scale][validated]
+    errors = predictions - data.outcome[validated]
+    if errors.shape[2] == 1:  # or the largest values would decide for all
+        errors = errors / data.rows[data.scale][validated]
     products = np.einsum("aic,bic->iab", errors, errors) * weights[:, None, None]
     if pairs is not None:
         pairs = pairs[rng.permutation(len(pairs))[:_MAX_PAIRS]]
@@ -51,7 +54,7 @@ def weigh(
             ties = np.unique(data.outcome[validated][kept], return_counts=True)[1]
             n_paired = max(2 * (ties.sum() - ties.max()), 1)  # an order rests on labels that differ
             n_independent, n_effective = min(n_independent, n_paired), min(n_effective, n_paired)
-        evidence = -n_effective / 2 * losses
+        evidence = -INDEPENDENCE * n_effective / 2 * losses
         evidence[0] += np.log(N_DRAWS * (even_odds / n_independent) ** 4)
         mean = softmax(evidence) @ draws
         mean[mean < LEAST_WEIGHT] = 0

@@ -11,17 +11,17 @@ from ..._steps import Step, step
 from ..._steps.operations import OPERATIONS
 
 
-class Sample:
+class Batch:
     """Some rows. `sample[step]` is that step's value on them, computed once. Do not write to it."""
 
     def __init__(
-        self, values: dict[Step, Array], whole: Sample | None = None, rows: Array | slice = slice(0)
+        self, values: dict[Step, Array], whole: Batch | None = None, rows: Array | slice = slice(0)
     ) -> None:
         self._values, self._whole, self._rows = values, whole, rows
 
-    def take(self, rows: Array | slice, more: Mapping[Step, Array] | None = None) -> Sample:
+    def take(self, rows: Array | slice, more: Mapping[Step, Array] | None = None) -> Batch:
         """Some of the rows, with `more` values. They reuse what is known of the whole, and add nothing."""
-        return Sample(dict(more or {}), self, rows)
+        return Batch(dict(more or {}), self, rows)
 
     def _knows(self, node: Step) -> bool:
         return node in self._values or (self._whole is not None and self._whole._knows(node))
