@@ -151,3 +151,10 @@ def test_intervals_keep_to_the_labels_bounds():
     low, high = result.predict_interval(np.maximum(SCORES, 0), X=X).T
     assert low.min() == 0
     assert ((low <= counts) & (counts <= high))[~IS_LABELLED].mean() > 0.85
+
+
+def test_the_features_stand_in_for_a_reference_that_fails_later():
+    truth = TRUTH + 3 * X[:, 3]
+    result = combine(SCORES, GOOD + 3 * X[:, 3], y=np.where(IS_LABELLED, truth, np.nan), X=X)
+    improved = result.predict(SCORES, np.full(N, np.nan), X)
+    assert np.mean((improved - truth) ** 2) < 0.2 * np.mean((SCORES - truth) ** 2)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._inputs.checks import Array
+
 if TYPE_CHECKING:
     from .result import CombinationResult
 
@@ -42,9 +44,7 @@ def summary(result: CombinationResult) -> str:
         title = "cross-validated" if np.size(result.gain) == 1 else "mean over targets"
         lines.append(f"  {title:<18}{'before':>11}{'after':>11}")
         for name, (before, after) in result.metrics.items():
-            lines.append(
-                f"  {_TITLES.get(name, name):<18}{np.nanmean(before):>#11.4g}{np.nanmean(after):>#11.4g}"
-            )
+            lines.append(f"  {_TITLES.get(name, name):<18}{_figure(before):>11}{_figure(after):>11}")
         if result.reference_names:
             lines.append(f"  References that helped: {_helpful(result) or 'none that the labels can show'}")
     for note in result.notes[:_MOST_NOTES]:
@@ -52,6 +52,11 @@ def summary(result: CombinationResult) -> str:
     if len(result.notes) > _MOST_NOTES:
         lines.append(f"  .notes has {len(result.notes) - _MOST_NOTES:,} more.")
     return "\n".join(lines)
+
+
+def _figure(values: Array | float) -> str:
+    mean = np.nanmean(values)
+    return f"{mean:,.0f}" if 1e3 <= mean < 1e8 else f"{mean:#.4g}"
 
 
 def _helpful(result: CombinationResult) -> str:

@@ -18,7 +18,7 @@ from .grid_statistics import own_term_on_grid
 from .inputs import Kernel, as_length_scale, as_weights, count_pairs, same_columns
 from .mmd import mmd_terms
 from .permutation import PermutationResult, checked_options, judge, mmd_test
-from .reference_splits import Memory, ReferenceSplits
+from .reference_splits import ReferenceSplits, SplitCache
 from .splits import row_sums
 
 
@@ -58,8 +58,8 @@ class ReferenceSample:
         self._term = term
 
     @cached_property
-    def _memory(self) -> Memory:
-        return Memory()
+    def _memory(self) -> SplitCache:
+        return SplitCache()
 
     @property
     def _column_labels(self) -> Array | None:

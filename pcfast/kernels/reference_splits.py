@@ -16,7 +16,7 @@ _STORED_NUMBERS = 1 << 23
 _STORE_COST, _GATHER_COST = 100, 100  # in multiply-adds
 
 
-class Memory:
+class SplitCache:
     """What a reference keeps between tests. It changes no result."""
 
     packed: _native.Sample | None = None  # its rows, in float64
@@ -24,7 +24,7 @@ class Memory:
     last: tuple[Array, Array] | None = None  # splits, and the sums within the reference's share of each
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Memory, ()  # a copy starts empty
+        return SplitCache, ()  # a copy starts empty
 
 
 class ReferenceSplits(Splits):
@@ -42,10 +42,10 @@ class ReferenceSplits(Splits):
         count: int,
         n_threads: int,
         known_sums: Array,
-        memory: Memory | None,
+        memory: SplitCache | None,
     ) -> None:
         super().__init__(kernel, unbiased, count, n_threads)
-        self.known_sums, self.memory, (n, d) = known_sums, memory or Memory(), self.pooled.shape
+        self.known_sums, self.memory, (n, d) = known_sums, memory or SplitCache(), self.pooled.shape
         self.n_batch = size = len(kernel.samples[0])
         rest = size * n * (2 * d + _STORE_COST) * len(kernel.gammas) + count * _GATHER_COST * size**3 / n
         fits = size == self.few and count <= self.batch and size * n <= _STORED_NUMBERS

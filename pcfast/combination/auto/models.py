@@ -23,7 +23,7 @@ UNCHANGED = 0.2
 
 def for_other_labels(problem: Problem, task: str) -> list[tuple[float, Model]]:
     """The models for labels that did not train the initial model."""
-    values = problem.regression.outcome
+    values = problem.regression.outcome[problem.regression.folds.is_distinct]
     has_ratings = task == "ranking" and len(np.unique(values)) <= 0.7 * len(values)
     return [
         (1.0, second_opinion),

@@ -54,11 +54,11 @@ class Shared:
         )
         # All rows count here, as the pool could miss the scores' few non-zeros.
         standard = standardised(Batch({scores: inputs.scores}), scores, WIDE_MARGIN)
-        filled = with_gaps_filled(pool, references, standard) if references.width else None
+        views = feature_views(pool, features, np.random.default_rng(seed))
+        filled = with_gaps_filled(pool, references, standard, views) if references.width else None
         parts = [filled.standard] if filled else []
         parts += [standard] if parts or has_siblings else []
         outputs = step("concat", *parts) if parts else None
-        views = feature_views(pool, features, np.random.default_rng(seed))
         shared = cls(
             pool, labelled, pool_positions, positions, scores, references, filled, outputs, views, seed
         )

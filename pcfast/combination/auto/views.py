@@ -41,7 +41,7 @@ class Features:
 
 @dataclass(frozen=True)
 class Filled:
-    """The references, `standard` and in `given` units. What is `expected` from the scores fills gaps."""
+    """The references without gaps, `standard` and in `given` units, and as `expected` from the scores."""
 
     standard: Step
     given: Step
@@ -71,20 +71,26 @@ def standardised(pool: Batch, node: Step, margin: float = 0.5) -> Step:
     return step("affine", clipped, center=scaler.mean, scale=factor)
 
 
-def with_gaps_filled(pool: Batch, references: Step, scores: Step) -> Filled:
-    """`scores` are standardised."""
+def with_gaps_filled(pool: Batch, references: Step, scores: Step, features: Features | None) -> Filled:
+    """A gap gets what the standardised `scores` and the features predict of that reference."""
     standard = standardised(pool, references, WIDE_MARGIN)
-    values, known = pool[standard], pool[scores]
+    likely = expected = _regressed(pool, standard, scores)
+    if features is not None:
+        likely = _regressed(pool, standard, step("concat", scores, pool.unit(features.columns, length=2.0)))
+    filled, factor = step("fill", standard, likely), standard.params["scale"]
+    given = step("affine", filled, scale=1 / np.where(factor, factor, 1), shift=standard.params["center"])
+    return Filled(filled, given, expected)
+
+
+def _regressed(pool: Batch, with_gaps: Step, centred: Step) -> Step:
+    values, known = pool[with_gaps], pool[centred]
     is_present = ~np.isnan(values)
     counts = np.maximum(is_present.sum(axis=0), 1)
     means = np.nansum(values, axis=0) / counts
     covariance = known.T @ np.where(is_present, values - means, 0) / counts
-    slopes = np.linalg.solve(known.T @ known / len(known) + 0.01 * np.eye(scores.width), covariance)
+    slopes = np.linalg.solve(known.T @ known / len(known) + 0.01 * np.eye(centred.width), covariance)
     intercepts = means - ((known.T @ is_present / counts) * slopes).sum(axis=0)
-    expected = step("matmul", scores, weights=slopes, bias=intercepts)
-    filled, factor = step("fill", standard, expected), standard.params["scale"]
-    given = step("affine", filled, scale=1 / np.where(factor, factor, 1), shift=standard.params["center"])
-    return Filled(filled, given, expected)
+    return step("matmul", centred, weights=slopes, bias=intercepts)
 
 
 def softened(pool: Batch, standard: Step) -> Step:
