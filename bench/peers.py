@@ -171,11 +171,39 @@ def numpy_hsic_matrix(samples: list[np.ndarray], gamma: float) -> Call:
     return call
 
 
-def numpy_mmd_value(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
-    def mean(A: np.ndarray, B: np.ndarray) -> float:
-        return (numpy_kernel(A, B, gamma) @ np.ones(len(B), B.dtype)).sum(dtype=float) / (len(A) * len(B))
+def numpy_mean(X: np.ndarray, Y: np.ndarray, gamma: float) -> float:
+    return (numpy_kernel(X, Y, gamma) @ np.ones(len(Y), Y.dtype)).sum(dtype=float) / (len(X) * len(Y))
 
-    return lambda: mean(X, X) + mean(Y, Y) - 2 * mean(X, Y)
+
+def numpy_mmd_value(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    return lambda: numpy_mean(X, X, gamma) + numpy_mean(Y, Y, gamma) - 2 * numpy_mean(X, Y, gamma)
+
+
+def numpy_known_reference(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    known = numpy_mean(Y, Y, gamma)
+    return lambda: numpy_mean(X, X, gamma) + known - 2 * numpy_mean(X, Y, gamma)
+
+
+def numpy_cka(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:
+    def call() -> float:
+        K, L = numpy_centred(X, gamma), numpy_centred(Y, gamma)
+        return np.vdot(K, L) / np.sqrt(np.vdot(K, K) * np.vdot(L, L))
+
+    return call
+
+
+def numpy_median(X: np.ndarray) -> float:
+    """The rule "median", in float64 like pcfast's. Unlike that, it cannot tell equal rows from near ones."""
+    X = np.asarray(X, np.float64)
+    products = X @ X.T
+    norms = products.diagonal()
+    squares = (norms[:, None] + norms - 2 * products)[np.tri(len(X), k=-1, dtype=bool)]
+    return 1 / np.median(squares[squares > 0])
+
+
+def numpy_nystroem_factor(landmarks: np.ndarray, gamma: float) -> np.ndarray:
+    landmarks = landmarks.astype(np.float64)
+    return np.linalg.inv(np.linalg.cholesky(numpy_kernel(landmarks, landmarks, gamma)))
 
 
 def numpy_hsic_value(X: np.ndarray, Y: np.ndarray, gamma: float) -> Call:

@@ -10,7 +10,7 @@ import pytest
 import pcfast
 
 pytestmark = [
-    pytest.mark.benchmark(max_time=0.6, min_rounds=3),
+    pytest.mark.benchmark(max_time=0.2, min_rounds=3),
     pytest.mark.parametrize("contender", ["pcfast", "numpy"]),
 ]
 FEATURES = [1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 33, 64, 65, 129, 256, 513, 1024, 2047, 4096]
@@ -18,7 +18,8 @@ SHAPES = [(10, 10, 3), (61, 67, 9), (1001, 997, 2), (2503, 1999, 31), (1201, 149
 LOPSIDED = [(50, 200_000, 16), (200_000, 50, 16), (50, 50_000, 300), (100_000, 1, 100), (1, 100_000, 100)]
 PRECISIONS = ["float32", "float64"]
 REAL_FUNCTIONS = ["mmd2", "mmd2_and_grad", "hsic", "hsic_and_grad", "hsic_matrix", "mmd_test", "hsic_test"]
-REAL_FUNCTIONS += ["rbf_kernel", "rbf_kernel(X)", "kernel_matmul", "Nystroem"]
+REAL_FUNCTIONS += ["rbf_kernel", "rbf_kernel(X)", "kernel_matmul", "Nystroem", "Nystroem.fit"]
+REAL_FUNCTIONS += ["CKA", "ReferenceSample.mmd2", "median"]
 
 
 def draw(n, m, d, dtype, size):
@@ -98,7 +99,23 @@ def real_calls(X, Y, gamma):
     V, paired, both = Y[:, :5].copy(), X[::-1].copy(), {"gamma_x": gamma, "gamma_y": gamma}
     model = pcfast.Nystroem(gamma=gamma, landmarks=Y[:301]).fit(X)
     factor, layers = model.normalization_.T.astype(X.dtype), [X, paired, np.roll(X, 1, axis=0)]
+    reference = pcfast.ReferenceSample(Y, gamma)
     return {
+        "CKA": (
+            lambda: pcfast.hsic(X, paired, normalize=True, **both),
+            peers.numpy_cka(X, paired, gamma),
+        ),
+        "ReferenceSample.mmd2": (lambda: reference.mmd2(X), peers.numpy_known_reference(X, Y, gamma)),
+        "median": (
+            lambda: pcfast.resolve_gamma("median", X[:1024]) / gamma,
+            lambda: peers.numpy_median(X[:1024]) / gamma,
+        ),
+        "Nystroem.fit": (
+            lambda: np.log(
+                pcfast.Nystroem(gamma=gamma, landmarks=X[:251]).fit(X).normalization_.diagonal()
+            ).sum(),
+            lambda: np.log(peers.numpy_nystroem_factor(X[:251], gamma).diagonal()).sum(),
+        ),
         "mmd2": (lambda: pcfast.mmd2(X, Y, gamma=gamma), peers.numpy_mmd_value(X, Y, gamma)),
         "mmd2_and_grad": (lambda: pcfast.mmd2_and_grad(X, Y, gamma=gamma), peers.numpy_mmd(X, Y, gamma)),
         "hsic": (lambda: pcfast.hsic(X, paired, **both), peers.numpy_hsic_value(X, paired, gamma)),

@@ -76,15 +76,15 @@ def _apply_rule(
 
 def _median_distance(samples: list[Array], spread: _native.Spread, n_threads: int) -> float:
     rows = _subsample(samples)
-    if (rows == rows[0]).all():  # the subsample missed the few rows that differ
-        others = _subsample([part[(part != rows[0]).any(1)] for part in samples])
-        return float(np.median(np.linalg.norm(others - rows[0], axis=1)))
     gamma = spread.mean_distance**-2
     frame = _native.Frame(spread, (gamma,), 8, goal="distances")
     exponents = np.empty((len(rows), len(rows)))
     _native.kernel_store(frame.pack(rows, None, n_threads), None, exponents, True, n_threads)
     pairs = np.concatenate([row[:i] for i, row in enumerate(exponents)])
     positive = np.count_nonzero(pairs)  # the most negative exponents come first
+    if not positive:  # the subsample missed the few rows that differ
+        others = _subsample([part[(part != rows[0]).any(1)] for part in samples])
+        return float(np.median(np.linalg.norm(others - rows[0], axis=1)))
     pairs.partition(positive // 2)
     middle = pairs[positive // 2], pairs[: (positive + 1) // 2].max()
     return float(np.sqrt(np.multiply(middle, -math.log(2) / gamma)).mean())
@@ -101,4 +101,4 @@ def _subsample(samples: list[Array]) -> Array:
         chosen = median_rows(ends[-1])
         parts = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
         samples = [rows[part - end] for rows, part, end in zip(samples, parts, ends, strict=True)]
-    return np.vstack(samples, dtype=np.float64)
+    return np.asarray(samples[0], np.float64) if len(samples) == 1 else np.vstack(samples, dtype=np.float64)
