@@ -20,7 +20,7 @@ sys.path.insert(0, str(ROOT))  # bench/ is not installed
 from bench.evidence import ablation, comparison, hard_cases, peers, significance, smoke  # noqa: E402
 from bench.evidence.data import AMAZON  # noqa: E402
 from bench.evidence.experiments import Experiment, Results, measure  # noqa: E402
-from bench.evidence.references import CANDIDATE_CHARTS, mapped_rows  # noqa: E402
+from bench.evidence.references import CANDIDATE_CHARTS, charted_logits, mapped_rows  # noqa: E402
 from bench.evidence.tables import MISSING, TABLES  # noqa: E402
 from bench.evidence.tasks import model_task, table_tasks  # noqa: E402
 
@@ -95,10 +95,12 @@ def test_the_default_charts_are_those_that_a_combiner_fits(study, domain):
 
 
 def test_resnet_rows(study):
+    logits = study.imagenet_classifier()(study.dataset("osr_resnet").X)
+    assert_allclose(logits, study.imagenet_logits("osr"), atol=1e-3)
     assert "pubfig" not in study.unrelated("pubfig_resnet")
-    for method, source in (("param", "resnet"), ("auto", "resnet"), ("joint", "imagenet")):
-        measures = measure(study, Experiment("pubfig_resnet", method, source), 0, n_targets=1)
-        assert measures["before"] + measures["gain"] > 40
+    assert charted_logits(study, "pubfig", "default").shape == logits.shape
+    for method in ("param", "auto"):  # the two synthetic sets have the same kind of target
+        assert measure(study, Experiment("pubfig_resnet", method, "resnet"), 0)["gain"].mean() > 1
 
 
 def test_test_rows_are_apart_and_their_labels_hidden(study):

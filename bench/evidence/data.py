@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.preprocessing import scale
 
 import pcfast
@@ -153,6 +153,15 @@ class Study:
         """ResNet's own outputs on the images of PubFig or OSR."""
         with np.load(self.path(name if name in RESNET_SETS else f"{name}_resnet")) as file:
             return file["logits"].astype(np.float64)
+
+    def imagenet_classifier(self) -> Callable[[Array], Array]:
+        """ResNet's last layer, which is linear, recovered from both sets' features and logits."""
+
+        def recover() -> Ridge:
+            X = np.vstack([self.dataset(name).X for name in RESNET_SETS])
+            return Ridge(alpha=1e-3).fit(X, np.vstack([self.imagenet_logits(name) for name in RESNET_SETS]))
+
+        return self.cached("predictors/imagenet", recover).predict
 
     def _load(self, name: str) -> Dataset:
         with np.load(self.path(name)) as file:

@@ -49,6 +49,16 @@ def domain_outputs(study: Study, name: str, domain: str, chart: str) -> Array:
     return study.cached(f"references/{chart}/{name}-{domain}", evaluate)
 
 
+def charted_logits(study: Study, name: str, chart: str) -> Array:
+    """ImageNet's logits for the rows of `name`, mapped into the other set's ResNet features."""
+
+    def evaluate() -> Array:
+        mapped = mapped_rows(study.dataset(name).X, study.dataset(OTHER_RESNET[name]).X, chart)
+        return study.imagenet_classifier()(mapped)
+
+    return study.cached(f"references/{chart}/{name}-imagenet", evaluate)
+
+
 def unrelated_references(study: Study, name: str, chart: str = "default") -> Array:
     """The outputs of all unrelated sets' rankers on the rows of `name`."""
     return np.hstack([domain_outputs(study, name, domain, chart) for domain in study.unrelated(name)])
@@ -64,6 +74,7 @@ def references_for(
     sources = {
         "unrelated": lambda: unrelated_references(study, name, chart),
         "imagenet": lambda: study.imagenet_logits(name),
+        "charted-imagenet": lambda: charted_logits(study, name, chart),
         "siblings": lambda: np.delete(scores, target, axis=1),
         "projections": lambda: X @ rng.normal(size=(X.shape[1], N_CONTROL_COLUMNS)),
         "noise": lambda: rng.normal(size=(len(X), N_CONTROL_COLUMNS)),

@@ -32,7 +32,7 @@ def write_synthetic_sets(folder: Path, n_rows: int = 150) -> None:
             Y = np.column_stack([classes + X[:, 1] * (name == "atp1d"), classes + X[:, 0]])
             fields = {"X": X, "Y": Y, "target_names": ["first", "second"]}
             if name in RESNET_SETS:
-                np.savez(folder / "models" / name, logits=X @ rng.normal(size=(n_features, 4)), **fields)
+                np.savez(folder / "models" / name, logits=X[:, :4] - X[:, -4:], **fields)
             else:
                 np.savez(folder / name, **fields)
 

@@ -125,7 +125,8 @@ def resnet(results: Results) -> str:
         "none": "no references",
         "resnet": "the other set's ResNet rankers",
         "unrelated": "unrelated references",
-        "imagenet": "ImageNet logits",
+        "charted-imagenet": "ImageNet logits through a chart",
+        "imagenet": "ImageNet logits of the images",
         "projections": "random projections of X",
     }
     rows = [
@@ -133,7 +134,7 @@ def resnet(results: Results) -> str:
         ["published initial τ", *(f"{np.mean(published.INITIAL[name]):.1f}" for name in names)],
         ["published joint", *(signed(np.mean(published.GAINS[name, "joint"])) for name in names)],
     ]
-    for source in ("resnet", "unrelated", "imagenet", "projections"):
+    for source in ("resnet", "charted-imagenet", "unrelated", "imagenet", "projections"):
         gains = [results(Experiment(name, "joint", source)) for name in names]
         rows.append([f"joint, {sources[source]}", *(f"{mean_cell(g)}; {count_cell(g)}" for g in gains)])
     few = results.on_first(FEW_SPLITS)
@@ -162,18 +163,11 @@ def optimism(results: Results) -> str:
 
 
 def goals(results: Results) -> str:
-    aims = {
-        ("pubfig", "unrelated"): 4.0,
-        ("osr", "unrelated"): 1.5,
-        ("pubfig", "siblings"): 7.5,
-        ("osr", "siblings"): 2.0,
-        (AMAZON, "caltech"): np.nan,
-    }
+    cases = [(name, source) for source in ("unrelated", "siblings") for name in PAPER_SETS]
     rows = []
-    for (name, source), aim in aims.items():
+    for name, source in (*cases, (AMAZON, "caltech")):
         gains, alone = results(Experiment(name, "auto", source)), results(Experiment(name, "auto", "none"))
-        added = mean_cell(gains - alone) + (" (goal +3.5)" if name == AMAZON else "")
-        gain = mean_cell(gains) + ("" if np.isnan(aim) else f" (goal +{aim})")
+        gain, added = mean_cell(gains), mean_cell(gains - alone)
         rows.append([TITLES[name], source, gain, added, count_cell(gains, corrected=True), harm_cell(gains)])
     header = ["target", "references", "gain", "over no references", "better / worse (Holm)", "harmed"]
     return markdown(header, rows)
