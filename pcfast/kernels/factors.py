@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _native
 from .._inputs.checks import Array
+from .._runtime.threads import blas_threads
 from .inputs import Kernel
 
 # The share of a kernel's trace that a factor may leave out, by itemsize. HSIC moves by less than that.
@@ -24,7 +25,8 @@ class Factor:
 
     def principal(self) -> Factor:
         """The same matrix from orthogonal columns, of which fewer are `leading`."""
-        _, axes = np.linalg.eigh(_native.crossprod(self.columns, self.columns, 1))
+        with blas_threads(1):  # its threads, once woken, would spin against the kernels'
+            _, axes = np.linalg.eigh(_native.crossprod(self.columns, self.columns, 1))
         return Factor(_native.matmul(self.columns, axes, 1))
 
     def leading(self, residual: float) -> Factor:
