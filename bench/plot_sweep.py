@@ -23,11 +23,11 @@ def main(saved_run: str, picture: str) -> None:
             "o-",
             label=dtype,
         )
-    ticks = [1, 2, 5, 10, 20, 50]
+    ticks = [1, 2, 5, 10, 20, 50, 100, 200]
     ax.set(
         xlabel="features, d",
         ylabel="NumPy's time / pcfast's",
-        title="MMD² with its gradient, 2,503 rows a side",
+        title="MMD² with its gradient, 2,503 normal rows a side",
     )
     ax.set_yticks(ticks, [f"{tick}×" for tick in ticks])
     ax.set_xticks([4**k for k in range(7)], [f"{4**k:,}" for k in range(7)])
