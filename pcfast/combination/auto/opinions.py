@@ -68,6 +68,7 @@ def towards_consensus(pool: Batch, references: Step, centred: Step, correlation:
     if centred.width > 2:
         weights *= (size == size.max(axis=1, keepdims=True)) + 1e-9
     agreement = (np.abs(weights) * size).sum(axis=0) / (np.abs(weights).sum(axis=0) + 1e-300)
-    scale = agreement * pool[centred].std(axis=0) / ((pool[references] @ weights).std(axis=0) + 1e-100)
+    spread = 1.1 * pool[centred].std(axis=0)  # a consensus errs less than one model, and can be bolder
+    scale = agreement * spread / ((pool[references] @ weights).std(axis=0) + 1e-100)
     consensus = step("matmul", references, weights=weights * scale)
     return step("add", consensus, step("affine", centred, scale=-agreement))

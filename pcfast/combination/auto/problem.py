@@ -125,13 +125,12 @@ def with_references(
     pool, score, data = problem.pool, problem.score, problem.regression
     known, classes = data.rows.take(slice(MAX_TUNING)), data.outcome[:MAX_TUNING].argmax(axis=1)
     # Logits, votes and cosines say most by their order within a row, which probabilities bring out.
-    parts = [
+    chances = [
         with_temperature(pool, known, step("take", given, columns=each), classes)[0].initial
         for each in blocks
     ]
-    if len(rest := np.setdiff1d(columns, blocks)):
-        parts.append(_near(data.rows, step("take", references.standard, columns=rest), 3.0, 2.0))
-    near = step("concat", *parts)
+    near = _near(data.rows, step("take", references.standard, columns=columns), 3.0, 2.0)
+    near = step("concat", *chances, near)
     spread = np.maximum(pool[near].std(axis=0), 1e-3)
     standard = step("affine", near, center=pool[near].mean(axis=0), scale=1 / spread)
     correlation = opinions.correlations(pool, standard, score)
