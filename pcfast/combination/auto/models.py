@@ -18,7 +18,7 @@ from .regressors import sum_of_kernels, with_length_scales
 Model = Callable[[Problem], Prediction | None]
 
 # Each model has a Dirichlet concentration: its expected share of the mixture, before the evidence.
-UNCHANGED = 0.2
+UNCHANGED = 0.4
 
 
 def for_other_labels(problem: Problem, task: str) -> list[tuple[float, Model]]:
@@ -26,8 +26,8 @@ def for_other_labels(problem: Problem, task: str) -> list[tuple[float, Model]]:
     values = problem.regression.outcome[problem.regression.folds.is_distinct]
     has_ratings = task == "ranking" and len(np.unique(values)) <= 0.7 * len(values)
     return [
-        (1.0, second_opinion),
-        (1.5, residual_process),
+        (1.5, second_opinion),
+        (2.0, residual_process),
         (1.5, relevance_process),
         (16.0 if has_ratings else 1.0, level_process),
     ]

@@ -16,7 +16,7 @@ LEAST_WEIGHT = 0.02  # a model with less is not worth its prediction time
 # With this many independent labels, changing nothing is as probable beforehand as any change. An order is
 # harder to improve than a squared error, which a mere rescaling can lower.
 EVEN_ODDS, EVEN_ODDS_FOR_ORDER = 7.0, 25.0
-INDEPENDENCE = 0.7  # out-of-fold errors share their training labels, so each says less than a new one
+INDEPENDENCE = 0.6  # out-of-fold errors share their training labels, so each says less than a new one
 _MAX_PAIRS = 3000
 
 
