@@ -167,8 +167,9 @@ def fairness(ours: Batch, theirs: Batch, scores: Step, features: Features | None
     chance = columns.width * _same_distribution(ours[columns], theirs[columns], n_labels)
     if features is None:
         return chance
-    n_tests = max(features.linear.width, 100)  # a shift in X alone is less of a threat, and must be clearer
-    return min(chance, n_tests * _same_distribution(ours[features.linear], theirs[features.linear], n_labels))
+    columns = features.columns
+    n_tests = max(columns.width, 100)  # a shift in X alone is less of a threat, and must be clearer
+    return min(chance, n_tests * _same_distribution(ours[columns], theirs[columns], n_labels))
 
 
 def _same_distribution(labelled: Array, unlabelled: Array, n_labels: float) -> float:

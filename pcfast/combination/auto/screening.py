@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
-from scipy.stats import rankdata
 
 from ..._inputs.checks import Array
-from ..._steps import Step
+from ..._steps import Step, step
 from .batch import Batch
 from .process import KernelTerm, inverse
 from .views import Features
@@ -54,7 +53,7 @@ class TrainingTest:
 
     def of_scores(self, initial: Step, outcome: Array, scale_counts: bool) -> bool:
         """With neither X nor references, only the scores' scale can show the first sign."""
-        errors, z = self._roughness(initial, initial.width, [])
+        errors, z = self._roughness(initial, initial.width, self._intercept(initial))
         values = self.labelled[initial][:, None]
         return bool(_are_guilty(z, errors, values, outcome, scale_counts)[0])
 
@@ -63,37 +62,47 @@ class TrainingTest:
         width = outcome.shape[1]
         if width == 2 or references.width % width:
             outcome, width = outcome[:, -1:], 1
-        errors, z = self._roughness(references, width, [KernelTerm(self.unlabelled.unit(initial))])
+        known = self._intercept(initial) + self._matrix(KernelTerm(self.unlabelled.unit(initial)))
+        errors, z = self._roughness(references, width, known)
         values = self.labelled[references].reshape(errors.shape)
         # A linear model can also be rougher on the other rows, where it extrapolates.
         guilty = _are_guilty(np.vstack([z, -z]), errors, values, outcome, False)
         return np.repeat(guilty, width)
 
-    def _roughness(self, outputs: Step, width: int, known: list[KernelTerm]) -> tuple[Array, Array]:
+    def _roughness(self, outputs: Step, width: int, known: Array) -> tuple[Array, Array]:
         """Labelled rows × blocks × `width`, and for each of a few regressions the z of the second sign."""
-        regressions = [(known, 1.0)]
-        if self.features is not None:
-            linear = KernelTerm(self.features.linear, None, 1 / self.features.linear.width)
-            smooth = KernelTerm(self.features.columns, 0.5)
-            regressions += [([*known, linear], 0.003), ([*known, linear, smooth], 0.3)]
         n_labelled, found = len(self.labelled[outputs]), []
-        for kernels, noise in regressions:
-            weights = self._weights(kernels, noise, n_labelled, len(self.unlabelled[outputs]))
+        for matrix, noise in self._regressions:
+            weights = _error_weights(matrix + known, noise)
             errors = weights @ self.labelled[outputs]
             errors[n_labelled:] += self.unlabelled[outputs]
-            errors = errors.reshape(-1, outputs.width // width, width)
+            errors = errors.reshape(len(errors), -1, width)
             found.append(_savage((errors**2).sum(axis=2), n_labelled, _variance(weights)))
         return errors[:n_labelled], np.array(found)
 
-    def _weights(self, kernels: Sequence[KernelTerm], noise: float, n_known: int, n_unknown: int) -> Array:
-        """Of the labelled rows in kernel ridge regression's errors: on each left out, then on the others."""
-        gram, cross = 10 + noise * np.eye(n_known), np.full((n_unknown, n_known), 10.0)
-        for kernel in kernels:
-            points = self.labelled[kernel.points].astype(np.float64)
-            gram += kernel.amplitude * kernel(points)
-            cross += kernel.amplitude * kernel(self.unlabelled[kernel.points], points)
-        precision = inverse(gram)[0]
-        return np.vstack([precision / precision.diagonal()[:, None], -cross @ precision])
+    @cached_property
+    def _regressions(self) -> list[tuple[Array, float]]:
+        """Kernel matrices with their noise: for an intercept, and then a linear and a smooth fit to X."""
+        if self.features is None:
+            return [(np.zeros(1), 1.0)]
+        linear = self._matrix(KernelTerm(self.features.linear)) / self.features.linear.width
+        smooth = self._matrix(KernelTerm(self.features.columns, 0.5))
+        return [(np.zeros(1), 1.0), (linear, 0.003), (linear + smooth, 0.3)]
+
+    def _intercept(self, like: Step) -> Array:
+        return self._matrix(KernelTerm(step("constant", like, values=[3.0])))
+
+    def _matrix(self, kernel: KernelTerm) -> Array:
+        """Of the labelled rows and then the others, with the labelled rows."""
+        ours = self.labelled[kernel.points].astype(np.float64)
+        return kernel(np.vstack([ours, self.unlabelled[kernel.points]]), ours)
+
+
+def _error_weights(matrix: Array, noise: float) -> Array:
+    """Of the labelled rows in kernel ridge regression's errors: on each left out, then on the others."""
+    gram, cross = np.split(matrix, [matrix.shape[1]])
+    precision = inverse(gram + noise * np.eye(len(gram)))[0]
+    return np.vstack([precision / precision.diagonal()[:, None], -cross @ precision])
 
 
 def _are_guilty(z: Array, roughness: Array, values: Array, outcome: Array, scale_counts: bool) -> Array:
@@ -129,6 +138,7 @@ def _savage(sizes: Array, n_first: int, variance: float) -> Array:
     """For each column, the z of Savage's rank test that the first rows hold the larger `sizes`."""
     # Leaving a row out moves its own error a little, which must not decide among equal outputs.
     jitter = np.random.default_rng(0).lognormal(0, 0.3, len(sizes))
-    scores = -np.log(1 - rankdata(sizes.T * jitter, axis=1) / (len(sizes) + 1))
-    excess = scores[:, :n_first].mean(axis=1) / scores.mean(axis=1)
+    is_first = np.argsort(np.multiply(sizes.T + 1e-300, jitter, order="C"), axis=1) < n_first
+    scores = -np.log(1 - np.arange(1, len(sizes) + 1) / (len(sizes) + 1))
+    excess = is_first @ scores / n_first / scores.mean()
     return 3 * (np.cbrt(excess) - 1) / np.sqrt(variance)  # its cube root is nearly Gaussian
