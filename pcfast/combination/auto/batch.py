@@ -47,6 +47,17 @@ class Batch:
             scale=weights * (0.0 if is_rounding else length / found),
         )
 
+    def z_scores(self, node: Step) -> Step:
+        """Columns that are about 1 in size, each with mean 0 and variance 1 unless it hardly varies."""
+        values = self[node]
+        return step("affine", node, center=values.mean(axis=0), scale=1 / np.maximum(values.std(axis=0), 1e-3))
+
+    def near(self, node: Step, margin: float, least_length: float = 0.0) -> Step:
+        """Clipped to these rows' range, widened by `margin` times its length: a model may be wild far out."""
+        low, high = self[node].min(axis=0), self[node].max(axis=0)
+        beyond = margin * np.maximum(high - low, least_length)
+        return step("clip", node, low=low - beyond, high=high + beyond)
+
     def ranks(self, node: Step, levels: Array | None = None) -> Step:
         """One column's rank among these rows, from 0 to 1, or the `levels` of evenly spaced ranks."""
         levels = np.linspace(0, 1, 17) if levels is None else levels
@@ -68,3 +79,26 @@ def weighted_sum(terms: Iterable[tuple[float, Step]]) -> Step:
 
 def difference(first: Step, second: Step) -> Step:
     return weighted_sum([(1, first), (-1, second)])
+
+
+def product(node: Step, weights: Array) -> Step:
+    """`node` @ `weights`, with the weights passed back through linear steps, which then need no computing.
+
+    Centring is passed only where it is small, as a large offset would cancel.
+    """
+    params, inner = node.params, node.inputs
+    if weights.shape[1] < node.width and all(each.width >= node.width for each in inner):
+        if node.op == "take":
+            spread = np.zeros((inner[0].width, weights.shape[1]))
+            np.add.at(spread, params["columns"], weights)
+            return product(inner[0], spread)
+        if node.op == "add":
+            return step("add", *(product(each, weights) for each in inner))
+        if node.op == "affine":
+            scale = np.broadcast_to(params.get("scale", 1.0), node.width)
+            offset = params.get("shift", 0.0) - scale * params.get("center", 0.0)
+            if np.abs(offset).max() < 1e-6:
+                return step("affine", product(inner[0], scale[:, None] * weights), shift=offset @ weights)
+    if node.op == "matmul" and inner[0].width <= node.width and "bias" not in params:
+        return product(inner[0], params["weights"] @ weights)
+    return step("matmul", node, weights=weights)

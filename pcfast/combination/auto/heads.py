@@ -11,7 +11,7 @@ from scipy.special import log_softmax, softmax
 
 from ..._inputs.checks import Array
 from ..._steps import Step, step
-from .batch import Batch, weighted_sum
+from .batch import Batch, product, weighted_sum
 from .calibration import fit_slope
 from .process import Prediction, Regression
 
@@ -61,7 +61,7 @@ def matched_references(data: Regression, references: Step, levels: Array) -> Pre
     for training, validation in data.folds.splits:
         out_of_fold[validation] = values[validation] @ match(training)
     return Prediction(
-        step("matmul", references, weights=match(slice(None))), out_of_fold[data.folds.validated]
+        product(references, match(slice(None))), out_of_fold[data.folds.validated]
     )
 
 

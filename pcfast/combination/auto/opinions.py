@@ -11,7 +11,7 @@ from scipy.linalg import cho_factor, cho_solve
 from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ...kernels.matrices import kernel_matrix
-from .batch import Batch, difference
+from .batch import Batch, difference, product
 
 N_LANDMARKS = 256
 BROAD = 0.25  # the gamma of these smooth fits
@@ -70,5 +70,5 @@ def towards_consensus(pool: Batch, references: Step, centred: Step, correlation:
     agreement = (np.abs(weights) * size).sum(axis=0) / (np.abs(weights).sum(axis=0) + 1e-300)
     spread = 1.1 * pool[centred].std(axis=0)  # a consensus errs less than one model, and can be bolder
     scale = agreement * spread / ((pool[references] @ weights).std(axis=0) + 1e-100)
-    consensus = step("matmul", references, weights=weights * scale)
+    consensus = product(references, weights * scale)
     return step("add", consensus, step("affine", centred, scale=-agreement))

@@ -61,7 +61,7 @@ def from_scores(pool: Batch, rows: Batch, labels: Labels, calibration: Calibrati
     untrained, ones = rows.take(slice(n_untrained)), step("constant", initial, values=[1.0])
     # Half of the spread in the errors' size is believed: all of it would neglect the rows that matter most.
     if calibration.logits is None:
-        near = _near(untrained, initial, 1.0)
+        near = untrained.near(initial, 1.0)
         errors = np.abs(outcome[:n_untrained] - untrained[initial])[:, 0]
         variance = error_scale(pool, untrained, near, errors)
     else:
@@ -129,25 +129,22 @@ def with_references(
         with_temperature(pool, known, step("take", given, columns=each), classes)[0].initial
         for each in blocks
     ]
-    near = _near(data.rows, step("take", references.standard, columns=columns), 3.0, 2.0)
-    near = step("concat", *chances, near)
-    spread = np.maximum(pool[near].std(axis=0), 1e-3)
-    standard = step("affine", near, center=pool[near].mean(axis=0), scale=1 / spread)
+    standard = step("take", references.standard, columns=columns)
+    if chances:
+        standard = step("concat", pool.z_scores(step("concat", *chances)), standard)
     correlation = opinions.correlations(pool, standard, score)
     agreement, own = np.abs(correlation).max(axis=1), pool.unit(score)
     normal = pool[own].T @ pool[own] + 1e-6 * np.eye(own.width)
     explained = np.linalg.solve(normal, pool[own].T @ pool[standard])
     novel = step("add", standard, step("matmul", own, weights=-explained))
     has_news = pool[novel].std(axis=0) > 1e-3  # a copy of the score leaves only rounding
-    beside_score = step(
-        "concat", pool.unit(standard, agreement), step("affine", _position(pool, score), scale=0.5)
-    )
+    consensus = opinions.towards_consensus(pool, standard, score, correlation * has_news[:, None])
     kernels = {
         "references": KernelTerm(pool.unit(novel, 1.0 * has_news), None, RESIDUAL_AMPLITUDE / 2),
         "agreeing references": KernelTerm(
             pool.unit(novel, has_news * agreement**2), None, RESIDUAL_AMPLITUDE
         ),
-        "smooth references": KernelTerm(pool.unit(beside_score), 0.5, RESIDUAL_AMPLITUDE / 2),
+        "consensus of references": KernelTerm(_position(pool, step("add", score, consensus)), 0.7, RESIDUAL_AMPLITUDE),
     }
     by_level = {"reference angles": KernelTerm(references.angles, 0.5, LEVEL_AMPLITUDE)}
     by_level |= _wide_and_narrow("reference graph", references.graph, 0.2)
@@ -158,7 +155,6 @@ def with_references(
     elif score.width == 1 or len(blocks):
         scale = np.tile(pool[score].std(axis=0) + 1e-3, len(blocks) or standard.width)
         rivals = step("affine", step("take", standard, columns=np.arange(len(scale))), scale=scale)
-    consensus = opinions.towards_consensus(pool, standard, score, correlation * has_news[:, None])
     return replace(
         problem,
         mean=step("add", problem.mean, consensus),
@@ -175,13 +171,6 @@ def _wide_and_narrow(name: str, points: Step, gamma: float) -> dict[str, KernelT
         name: KernelTerm(points, gamma, LEVEL_AMPLITUDE),
         f"narrow {name}": KernelTerm(points, 1.5, LEVEL_AMPLITUDE),
     }
-
-
-def _near(labelled: Batch, node: Step, margin: float, least_length: float = 0.0) -> Step:
-    """Clipped to the labelled range, widened by `margin` times its length: a model may be wild far out."""
-    low, high = labelled[node].min(axis=0), labelled[node].max(axis=0)
-    beyond = margin * np.maximum(high - low, least_length)
-    return step("clip", node, low=low - beyond, high=high + beyond)
 
 
 def _position(pool: Batch, score: Step) -> Step:

@@ -11,7 +11,7 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 from ..._inputs.checks import Array
 from ..._steps import Step, step
 from ...kernels.matrices import kernel_matrix
-from .batch import Batch, weighted_sum
+from .batch import Batch, product, weighted_sum
 from .folds import Folds
 
 MAX_EXACT = 1000  # with more labels, this many are Nyström landmarks
@@ -36,7 +36,7 @@ class KernelTerm:
     def expansion(self, landmarks: Array, coefficients: Array) -> Step:
         coefficients = self.amplitude * coefficients
         if self.gamma is None:
-            return step("matmul", self.points, weights=landmarks.T @ coefficients)
+            return product(self.points, landmarks.T @ coefficients)
         return step("rbf", self.points, landmarks=landmarks, coefficients=coefficients, gamma=self.gamma)
 
 
@@ -126,14 +126,14 @@ class Regression:
                     total += kernel.amplitude * kernel(each[part], each[landmarks])
                 return total
 
-            normal, product = against_landmarks(landmarks), np.zeros((len(landmarks), residual.shape[1]))
+            normal, right = against_landmarks(landmarks), np.zeros((len(landmarks), residual.shape[1]))
             for part in np.split(rows, range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS)):
                 share = np.sqrt(self.folds.shares[part, None])
                 design = share * root[part] * against_landmarks(part)
                 normal += design.T @ design
-                product += design.T @ (share * residual[part])
+                right += design.T @ (share * residual[part])
             coefficients = _solve(
-                normal + 1e-10 * normal.trace() / len(normal) * np.eye(len(normal)), product
+                normal + 1e-10 * normal.trace() / len(normal) * np.eye(len(normal)), right
             )
         terms = [
             (1.0, kernel.expansion(self.rows[kernel.points][landmarks], coefficients))

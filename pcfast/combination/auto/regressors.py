@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._inputs.checks import Array
 from ..._steps import Step, step
-from .batch import weighted_sum
+from .batch import product, weighted_sum
 from .process import KernelTerm, Prediction, Prior, Regression
 from .tuning import MIXED_BANDWIDTHS, single_effect, tune_amplitudes, tune_length_scales
 
@@ -49,7 +49,7 @@ def sum_of_kernels(
         logs, coefficients, chosen = np.split(settings, np.cumsum([len(kernels), len(linear)]))
         terms = [(1.0, mean), *zip(coefficients, linear, strict=True)]
         if rivals is not None:
-            terms.append((1.0, step("matmul", rivals, weights=np.kron(chosen[:, None], np.eye(n_outputs)))))
+            terms.append((1.0, product(rivals, np.kron(chosen[:, None], np.eye(n_outputs)))))
         tuned = [replace(kernel, amplitude=np.exp(log)) for kernel, log in zip(kernels, logs, strict=True)]
         return Prior(weighted_sum(terms), tuned)
 

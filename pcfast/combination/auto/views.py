@@ -50,7 +50,7 @@ class Filled:
 
 @dataclass(frozen=True)
 class References:
-    """Other models' outputs: standardised, without long tails, and as directions and clusters."""
+    """Other models' outputs: near the labelled range, without long tails, and as directions and clusters."""
 
     standard: Step
     softened: Step
@@ -128,14 +128,15 @@ def feature_views(pool: Batch, features: Step, rng: np.random.Generator) -> Feat
 
 
 def reference_views(
-    pool: Batch, standard: Step, features: Features | None, rng: np.random.Generator
+    pool: Batch, labelled: Batch, standard: Step, features: Features | None, rng: np.random.Generator
 ) -> References:
     soft = softened(pool, standard)
     angles = _angles(soft, *principal_axes(pool[soft], N_REFERENCE_AXES, rng))
     points = angles
     if features is not None:  # a few references would otherwise decide every link
         points = step("concat", step("affine", angles, scale=0.6), features.angles)
-    return References(standard, soft, angles, _graph(pool, points, rng))
+    near = pool.z_scores(labelled.near(standard, 3.0, 2.0))
+    return References(near, soft, angles, _graph(pool, points, rng))
 
 
 def _pieces(pool: Batch, columns: Step) -> tuple[Step, Array]:
