@@ -17,6 +17,7 @@
 #if PC_BITS == 64
 #include "factors.h"
 #include "grids.h"
+#include "inverse.h"
 #endif
 
 const pc_kernels PC_TABLE = {
@@ -41,6 +42,7 @@ const pc_kernels PC_TABLE = {
     .shuffled_factors = shuffled_factors_task,
     .grid_spread = grid_spread_task,
     .grid_read = grid_read_task,
+    .invert = invert,
 #endif
 #if HAS_INTEGERS
     .round = round_task,

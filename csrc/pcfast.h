@@ -210,6 +210,8 @@ typedef struct {
     pc_task round;                                            /* only in float32, with AVX2 or AVX-512 */
     pc_task product, cross_product, chart_forward, chart_backward;
     pc_task fma_loop;
+    /* Only in float64. With n rounded up to PC_FACTOR_STEP, `scratch` holds n (n + PC_FACTOR_STEP) numbers. */
+    double (*invert)(double *matrix, pc_int n, double *scratch);
 } pc_kernels;
 
 /* Fortran GEMM for the "blas" tables, which the caller sets before it uses them. It gets 64-bit integers,

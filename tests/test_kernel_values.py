@@ -8,6 +8,7 @@ import pytest
 import twins
 
 import pcfast
+from pcfast import _native
 
 E = math.e
 UNIT = {"gamma_x": 1, "gamma_y": 1}
@@ -148,3 +149,13 @@ def test_memory_stays_linear():
         tracemalloc.stop()
     assert value < 1e-3
     assert peak < 40e6
+
+
+@pytest.mark.parametrize("n", [1, 23, 24, 25, 130])
+@pytest.mark.parametrize("amplitude", [1.0, 1e6])
+def test_the_inverse_of_a_covariance_matches_numpy(n, amplitude):
+    points = np.random.default_rng(n).normal(size=(n, 2))
+    covariance = amplitude * pcfast.rbf_kernel(points, gamma=0.1) + np.eye(n)
+    found = covariance.copy()
+    assert _native.invert(found) == pytest.approx(np.linalg.slogdet(covariance)[1], abs=1e-12 * amplitude)
+    np.testing.assert_allclose(found, np.linalg.inv(covariance), rtol=0, atol=1e-14 * amplitude)

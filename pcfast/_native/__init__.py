@@ -9,7 +9,7 @@ Arrays must be C-ordered, non-empty and of the stated shapes: the public functio
 """
 
 from .chart import ChartStep
-from .factors import MOST_RANK, factor_moments, factorise, shuffled_squares
+from .factors import MOST_RANK, factor_moments, factorise, invert, shuffled_squares
 from .grids import Grid
 from .products import crossprod, kernel_features, matmul
 from .runtime import (
@@ -53,6 +53,7 @@ __all__ = [
     "draw_subsets",
     "factor_moments",
     "factorise",
+    "invert",
     "first_row_sums",
     "gathered_sums",
     "has_integers",

@@ -155,6 +155,7 @@ cdef extern from "pcfast.h" nogil:
         pc_task kernel_sum, kernel_apply, kernel_store, hsic_moments, hsic_pull
         pc_task list_moments, subset_sweep, subset_alone, factor, shuffled_factors, grid_spread, grid_read
         pc_task product, cross_product, chart_forward, chart_backward, fma_loop
+        double (*invert)(double* matrix, pc_int n, double* scratch) noexcept nogil
 
     void* pc_gemm[2]
     bint pc_has_spare_adders()

@@ -1,4 +1,4 @@
-"""Centred low-rank factors F Fᵀ of kernel matrices, and the products of two, all in float64."""
+"""Kernel matrices in float64: their centred low-rank factors F Fᵀ, the products of two, and inverses."""
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport M_LOG2E
@@ -92,3 +92,14 @@ def shuffled_squares(fixed, moved, orders, int n_threads):
     cdef double cost = <double>job.n * job.rank * job.columns
     run(kernels, kernels.shuffled_factors, &job, 1, len(orders), cost, n_threads, scratch)
     return squares
+
+
+def invert(double[:, ::1] matrix):
+    """Replaces a positive definite matrix by its inverse, and returns its log determinant."""
+    cdef const pc_kernels* kernels = kernels_for(8, 0)
+    cdef pc_int n = matrix.shape[0], size = round_up(n, PC_FACTOR_STEP)
+    cdef Memory scratch = allocate(8 * size * (size + PC_FACTOR_STEP))
+    cdef double log_determinant
+    with nogil:
+        log_determinant = kernels.invert(&matrix[0, 0], n, <double*>scratch.at)
+    return log_determinant

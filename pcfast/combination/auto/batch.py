@@ -50,7 +50,9 @@ class Batch:
     def z_scores(self, node: Step) -> Step:
         """Columns that are about 1 in size, each with mean 0 and variance 1 unless it hardly varies."""
         values = self[node]
-        return step("affine", node, center=values.mean(axis=0), scale=1 / np.maximum(values.std(axis=0), 1e-3))
+        return step(
+            "affine", node, center=values.mean(axis=0), scale=1 / np.maximum(values.std(axis=0), 1e-3)
+        )
 
     def near(self, node: Step, margin: float, least_length: float = 0.0) -> Step:
         """Clipped to these rows' range, widened by `margin` times its length: a model may be wild far out."""

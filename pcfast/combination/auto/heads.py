@@ -60,9 +60,7 @@ def matched_references(data: Regression, references: Step, levels: Array) -> Pre
     out_of_fold = np.empty(levels.shape)
     for training, validation in data.folds.splits:
         out_of_fold[validation] = values[validation] @ match(training)
-    return Prediction(
-        product(references, match(slice(None))), out_of_fold[data.folds.validated]
-    )
+    return Prediction(product(references, match(slice(None))), out_of_fold[data.folds.validated])
 
 
 def softmax_head(

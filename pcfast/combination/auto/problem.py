@@ -144,7 +144,9 @@ def with_references(
         "agreeing references": KernelTerm(
             pool.unit(novel, has_news * agreement**2), None, RESIDUAL_AMPLITUDE
         ),
-        "consensus of references": KernelTerm(_position(pool, step("add", score, consensus)), 0.7, RESIDUAL_AMPLITUDE),
+        "consensus of references": KernelTerm(
+            _position(pool, step("add", score, consensus)), 0.7, RESIDUAL_AMPLITUDE
+        ),
     }
     by_level = {"reference angles": KernelTerm(references.angles, 0.5, LEVEL_AMPLITUDE)}
     by_level |= _wide_and_narrow("reference graph", references.graph, 0.2)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.linalg import cho_factor, cho_solve
 
 from ..._inputs.checks import Array
+from ..._native import invert
 from ..._steps import Step, step
 from ...kernels.matrices import kernel_matrix
 from .batch import Batch, product, weighted_sum
@@ -132,9 +133,7 @@ class Regression:
                 design = share * root[part] * against_landmarks(part)
                 normal += design.T @ design
                 right += design.T @ (share * residual[part])
-            coefficients = _solve(
-                normal + 1e-10 * normal.trace() / len(normal) * np.eye(len(normal)), right
-            )
+            coefficients = _solve(normal + 1e-10 * normal.trace() / len(normal) * np.eye(len(normal)), right)
         terms = [
             (1.0, kernel.expansion(self.rows[kernel.points][landmarks], coefficients))
             for kernel in prior.kernels
@@ -150,12 +149,7 @@ class Regression:
 
 def inverse(covariance: Array) -> tuple[Array, float]:
     """The inverse of a positive definite matrix, which is overwritten, and its log determinant."""
-    factor = lapack.dpotrf(covariance.T, overwrite_a=True)[0]
-    log_determinant = 2 * float(np.log(factor.diagonal()).sum())
-    upper = lapack.dpotri(factor, overwrite_c=True)[0]
-    whole = upper + upper.T
-    np.fill_diagonal(whole, upper.diagonal())
-    return whole, log_determinant
+    return covariance, invert(covariance)
 
 
 def _solve(matrix: Array, right: Array) -> Array:

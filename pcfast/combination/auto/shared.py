@@ -88,7 +88,9 @@ class Shared:
             return None
         if usable.tobytes() not in self._references:
             kept = step("affine", self.outputs, scale=1.0 * usable)
-            views = reference_views(self.pool, self.labelled, kept, self.features, np.random.default_rng(self.seed))
+            views = reference_views(
+                self.pool, self.labelled, kept, self.features, np.random.default_rng(self.seed)
+            )
             self._compute(views.standard, views.graph)
             self._references.setdefault(usable.tobytes(), views)
         return self._references[usable.tobytes()]
