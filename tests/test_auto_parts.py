@@ -9,8 +9,10 @@ from scipy.special import log_softmax
 
 from pcfast import kendall_score
 from pcfast._steps import source, step
+from pcfast._steps.graph import in_order
+from pcfast._steps.merging import merge_products
 from pcfast.combination.auto import coverage, heads, process, report, screening, tuning, views
-from pcfast.combination.auto.batch import Batch
+from pcfast.combination.auto.batch import Batch, product
 from pcfast.combination.auto.folds import Folds
 from pcfast.combination.auto.process import KernelTerm, Prediction, Prior, Regression
 from pcfast.combination.auto.weighing import weigh
@@ -244,3 +246,19 @@ def test_the_variance_of_shared_errors_matches_a_simulation(rng):
     sizes = errors**2 / errors.var(axis=1, keepdims=True)
     simulated = np.var(sizes[:20].mean(axis=0) - sizes.mean(axis=0)) / 2  # a square's own variance is 2
     assert screening._variance(weights) == pytest.approx(simulated, rel=0.05)
+
+
+def test_merged_and_folded_products_keep_their_values(rng):
+    x, landmarks = rng.normal(size=(20, 3)), rng.normal(size=(5, 3))
+    centred = step("affine", step("take", POINTS, columns=[2, 0, 2]), center=1e-9, scale=[1.0, 2.0, 3.0])
+    inner = step("add", centred, step("matmul", POINTS, weights=rng.normal(size=(3, 3))))
+    weights = rng.normal(size=(3, 2))
+    parts = [product(inner, weights), product(step("affine", inner, center=5.0), weights)]
+    for width, gamma in [(1, 0.5), (2, 2.0)] * 35:
+        coefficients = rng.normal(size=(5, width))
+        parts.append(step("rbf", inner, landmarks=landmarks, coefficients=coefficients, gamma=gamma))
+    whole, rows = step("concat", *parts), Batch({POINTS: x})
+    merged = merge_products(whole)
+    assert_allclose(rows[merged][:, :4], np.c_[rows[inner] @ weights, (rows[inner] - 5) @ weights])
+    assert_allclose(rows[merged], rows[whole], atol=1e-12)
+    assert sum(node.op == "rbf" for node in in_order([merged])) == 4

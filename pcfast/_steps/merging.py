@@ -1,24 +1,28 @@
-"""Kernel expansions that differ only in their coefficients, computed as one."""
+"""Steps that differ only in their columns of coefficients, computed as one."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
 
 from .graph import Step, in_order, step
 
+_COEFFICIENTS = {"rbf": "coefficients", "matmul": "weights"}
 _MOST_MERGED = 32  # bounds the width of a merged step, and so the memory of a prediction
 
 
-def merge_expansions(output: Step) -> Step:
-    """The same function, with one "rbf" step for several that share their input, landmarks and gamma."""
+def merge_products(output: Step) -> Step:
+    """The same function, with one step for several expansions on the same landmarks, or plain products."""
     order = in_order([output])
-    alike: dict[tuple[Step, float, bytes], list[Step]] = defaultdict(list)
+    alike: dict[Hashable, list[Step]] = defaultdict(list)
     for node in order:
         if node.op == "rbf":
-            alike[node.inputs[0], node.params["gamma"], node.params["landmarks"].tobytes()].append(node)
+            alike[node.inputs, node.params["gamma"], node.params["landmarks"].tobytes()].append(node)
+        elif node.op == "matmul" and "bias" not in node.params:
+            alike[node.inputs, node.params["weights"].dtype].append(node)
     groups = {
         nodes[start]: nodes[start : start + _MOST_MERGED]
         for nodes in alike.values()
@@ -29,8 +33,9 @@ def merge_expansions(output: Step) -> Step:
     for node in order:
         inputs = tuple(new[each] for each in node.inputs)
         if group := groups.get(node):
-            coefficients = np.hstack([each.params["coefficients"] for each in group])
-            merged = step("rbf", *inputs, **node.params | {"coefficients": coefficients})
+            name = _COEFFICIENTS[node.op]
+            coefficients = np.hstack([each.params[name] for each in group])
+            merged = step(node.op, *inputs, **node.params | {name: coefficients})
             places = np.split(np.arange(merged.width), np.cumsum([each.width for each in group[:-1]]))
             new |= {each: step("take", merged, columns=at) for each, at in zip(group, places, strict=True)}
         elif node not in new:

@@ -10,7 +10,7 @@ import numpy as np
 from ..._inputs.checks import Array
 from ..._runtime.threads import blas_threads, map_threads
 from ..._steps import StepModel, step
-from ..._steps.merging import merge_expansions
+from ..._steps.merging import merge_products
 from ..inputs import Rows
 from ..intervals import Intervals
 from ..labels import Labels
@@ -69,5 +69,5 @@ def fit_auto(
             tuple(each.errors for each in spreads),
             *np.array([each.bounds for each in spreads]).T.copy(),
         )
-    model = StepModel(merge_expansions(step("concat", *(each.output for each in fits))))
+    model = StepModel(merge_products(step("concat", *(each.output for each in fits))))
     return AutoFit(model, intervals, relevance, [each.report for each in fits], [each.notes for each in fits])

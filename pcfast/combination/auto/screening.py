@@ -117,6 +117,7 @@ def _are_guilty(z: Array, roughness: Array, values: Array, outcome: Array, scale
     outwards = np.maximum(products.sum(axis=0) / (np.linalg.norm(products, axis=0) + 1e-6), 0)
     most = 0.25 if scale_counts else FALSE_ALARMS[1]  # a false alarm then costs no more than a rescaling
     allowed = np.minimum(FALSE_ALARMS[0] / z.shape[1] * np.exp(np.minimum(outwards, 10) ** 2), most)
+    allowed *= min(most / allowed.sum(), 1)  # many good references share it
     unexplained = np.maximum((missed**2).sum(axis=(0, 2)) / (np.sum(goal**2) + 1e-300), 0.1)
     # Training makes both signs grow together, where timid scores show the first alone.
     return (z.max(axis=0) > outwards / 6) & (len(z) * ndtr(-z.max(axis=0)) < allowed / unexplained)
