@@ -39,5 +39,5 @@ def merge_products(output: Step) -> Step:
             places = np.split(np.arange(merged.width), np.cumsum([each.width for each in group[:-1]]))
             new |= {each: step("take", merged, columns=at) for each, at in zip(group, places, strict=True)}
         elif node not in new:
-            new[node] = replace(node, inputs=inputs)
+            new[node] = node if inputs == node.inputs else replace(node, inputs=inputs)
     return new[output]

@@ -111,7 +111,7 @@ class CombinationResult:
     ----------
     scores : the improved scores, in the shape of the initial ones.
     relevance : each reference's share of the references' influence on the scores. Under "auto", all are 0
-        unless the references lowered the cross-validated error by more than a standard error.
+        unless the references lowered the cross-validated error by 1% and a standard error.
     gain, gain_stderr : the cross-validated gain in `metric` over the initial scores, and its standard error.
     gain_from_references : the part of `gain` that is lost without the references and other score columns.
     metric : "kendall" (as `kendall_score`, so 0.01 is one point) or "accuracy".

@@ -144,9 +144,7 @@ def with_references(
         "agreeing references": KernelTerm(
             pool.unit(novel, has_news * agreement**2), None, RESIDUAL_AMPLITUDE
         ),
-        "consensus of references": KernelTerm(
-            _position(pool, step("add", score, consensus)), 0.7, RESIDUAL_AMPLITUDE
-        ),
+        "smooth references": KernelTerm(references.angles, 1.5, RESIDUAL_AMPLITUDE / 2),
     }
     by_level = {"reference angles": KernelTerm(references.angles, 0.5, LEVEL_AMPLITUDE)}
     by_level |= _wide_and_narrow("reference graph", references.graph, 0.2)

@@ -11,6 +11,8 @@ from ...metrics import rated_pairs
 from ..labels import Labels
 from ..out_of_fold import Validation
 
+LEAST_HELP = 0.01  # of the error; any two fits differ by about this much
+
 
 @dataclass(frozen=True)
 class Report:
@@ -40,7 +42,7 @@ def report(labels: Labels, groups: Array, before: Array, after: Array, without_r
         outcome, pairs = labels.values[:, None], pairs_among(labels)
         shares = [kendall_shares(pairs, each[:, 0], weights) for each in predictions]
         rows_per_term, resolution = 2, 1 / max(len(pairs), 1)
-    added = shares[1] - shares[2]
+    added, remaining = shares[1] - shares[2], 1 - shares[1].sum()
     if labels.pairs is None:
         old, new = (_errors(outcome, each, weights) for each in (before, after))
         metrics = {name: (old[name], new[name]) for name in old}
@@ -52,9 +54,10 @@ def report(labels: Labels, groups: Array, before: Array, after: Array, without_r
         )
         # Accuracy is too coarse to say whether the references helped, and τ is blind to scale.
         unit = np.abs(outcome - after).max() or 1
-        added = weights * (
-            ((without_references - outcome) / unit) ** 2 - ((after - outcome) / unit) ** 2
-        ).sum(axis=1)
+        alone, helped = (
+            weights * (((each - outcome) / unit) ** 2).sum(axis=1) for each in (without_references, after)
+        )
+        added, remaining = alone - helped, helped.sum()
     if before.shape[1] == 1 and len(pairs):
         metrics["kendall"] = (float(shares[0].sum()), float(shares[1].sum()))
 
@@ -67,7 +70,7 @@ def report(labels: Labels, groups: Array, before: Array, after: Array, without_r
         gain=float((shares[1] - shares[0]).sum()),
         gain_stderr=float(np.hypot(spread, resolution)),  # one more pair or row could have gone either way
         gain_from_references=float((shares[1] - shares[2]).sum()),
-        references_help=bool(added.sum() > standard_error(added, weights, groups)),
+        references_help=bool(added.sum() - standard_error(added, weights, groups) > LEAST_HELP * remaining),
     )
 
 
