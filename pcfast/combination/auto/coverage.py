@@ -97,7 +97,7 @@ def uncovered_columns(labelled: Batch, unlabelled: Batch, columns: Step) -> dict
     low, high = ours.min(axis=0), ours.max(axis=0)
     beyond = np.hstack([theirs < low, theirs > high])
     while len(beyond):
-        side = int(beyond.sum(axis=0).argmax())
+        side = int(beyond.sum(axis=0, dtype=np.int16).argmax())  # the pool is small
         chance = hypergeom.pmf(0, len(ours) + len(beyond), beyond[:, side].sum(), len(ours))
         if chance * beyond.shape[1] > FALSE_ALARMS:
             break

@@ -11,7 +11,7 @@ import numpy as np
 from ..._steps import step
 from .batch import difference
 from .heads import assign_levels, level_likelihood, matched_references, softmax_head
-from .problem import Problem
+from .problem import RESIDUAL_AMPLITUDE, Problem
 from .process import KernelTerm, Prediction
 from .regressors import sum_of_kernels, with_length_scales
 
@@ -72,6 +72,11 @@ def relevance_process(problem: Problem) -> Prediction | None:
     points = step("concat", problem.feature_ranks, problem.pool.unit(opinion, length=0.5))
     owners = np.minimum(np.arange(points.width), problem.feature_ranks.width)
     line = KernelTerm(step("concat", problem.ones, problem.pool.unit(problem.score)))
+    if (
+        problem.has_axes
+    ):  # they mix the features, so one length scale serves about as well, and is far quicker
+        kernels = [KernelTerm(points, 0.3, 0.3), replace(line, amplitude=2 * RESIDUAL_AMPLITUDE)]
+        return _finished(problem, sum_of_kernels(problem.regression, problem.mean, kernels))
     return _finished(problem, with_length_scales(problem.regression, problem.mean, points, owners, line))
 
 

@@ -29,6 +29,7 @@ class Problem:
     `score` is `initial`, centred and kept near the labelled range. Classes also have `logits`. `mean` adds
     the second opinions, which are also the `directions` whose coefficients the labels adjust. `rivals` has
     the references as blocks of columns in the shape of `score`, and `detectors` has them one by one.
+    `has_axes` says that wide features were reduced to their leading axes.
     """
 
     pool: Batch
@@ -43,6 +44,7 @@ class Problem:
     level_kernels: dict[str, KernelTerm] = field(default_factory=dict)
     directions: tuple[Step, ...] = ()
     feature_ranks: Step | None = None
+    has_axes: bool = False
     ranks_and_score: KernelTerm | None = None
     rivals: Step | None = None
     detectors: Step | None = None
@@ -109,6 +111,7 @@ def with_features(problem: Problem, features: Features) -> Problem:
         level_kernels=_wide_and_narrow("angles", features.angles, 0.5)
         | _wide_and_narrow("graph", features.graph, 0.2),
         feature_ranks=ranks,
+        has_axes=features.pieces is None,
         ranks_and_score=KernelTerm(
             pool.unit(step("concat", ranks, step("affine", position, scale=0.7))), 1.5, LEVEL_AMPLITUDE
         ),

@@ -95,7 +95,7 @@ class TrainingTest:
     def _matrix(self, kernel: KernelTerm) -> Array:
         """Of the labelled rows and then the others, with the labelled rows."""
         ours = self.labelled[kernel.points].astype(np.float64)
-        return kernel(np.vstack([ours, self.unlabelled[kernel.points]]), ours)
+        return np.vstack([kernel(ours), kernel(self.unlabelled[kernel.points], ours)])
 
 
 def _error_weights(matrix: Array, noise: float) -> Array:
