@@ -15,7 +15,7 @@ import pandas as pd
 
 from pcfast._inputs.checks import Array
 from pcfast._steps import Step, step
-from pcfast.combination.auto import models, opinions, target
+from pcfast.combination.auto import assessment, models, opinions, target
 from pcfast.combination.auto.batch import Batch
 from pcfast.combination.auto.problem import Problem, with_features, with_references
 from pcfast.combination.auto.process import KernelTerm, Regression
@@ -33,6 +33,10 @@ def _no_model(*_: Any, **__: Any) -> None:
 
 def _no_step(pool: Batch, _: Step, scores: Step, *__: Any) -> Step:
     return step("affine", scores, scale=0.0)
+
+
+def _no_blocks(names: Any, n_classes: int) -> Array:
+    return np.zeros((0, n_classes), np.intp)
 
 
 def _equal_importance(pool: Batch, features: Step, scores: Step) -> Array:
@@ -74,6 +78,7 @@ VARIANTS: dict[str, AbstractContextManager[Any]] = {
     "without the second opinion": patch.object(models, "second_opinion", _no_model),
     "without the residual process": patch.object(models, "residual_process", _no_model),
     "without the relevance process": patch.object(models, "relevance_process", _no_model),
+    "without the feature process": patch.object(models, "feature_process", _no_model),
     "without the level process": patch.object(models, "level_process", _no_model),
     "without smoothing": patch.object(opinions, "towards_smoothed", _no_step),
     "without the consensus": patch.object(opinions, "towards_consensus", _no_step),
@@ -82,6 +87,8 @@ VARIANTS: dict[str, AbstractContextManager[Any]] = {
     "without the references' kernels": _without_kernels("references"),
     "without the angles": _without_kernels("angles"),
     "without the graphs": _without_kernels("graph"),
+    "without the kernel on ranks and score": _without(ranks_and_score=None),
+    "without reading references as classifiers": patch.object(assessment, "class_blocks", _no_blocks),
     "without the single reference": _without(rivals=None),
     "without matching references to levels": _without(detectors=None),
     "equal weights, without evidence": patch.object(target, "weigh", _equal_weights),

@@ -33,12 +33,17 @@ def for_other_labels(problem: Problem, task: str) -> list[tuple[float, Model]]:
     ]
 
 
-def for_training_labels(flatter_scores: bool) -> list[tuple[float, Model]]:
-    """The models that also learn from labels that did. With `flatter_scores`, those are all there are."""
-    return [
-        (1.0, feature_process),
-        (1.0, partial(level_process, all_labels=True, with_score=not flatter_scores)),
-    ]
+def without_references(problem: Problem, flatter_scores: bool) -> list[tuple[float, Model]]:
+    """The models that read no reference, and so can also learn from labels that trained the initial one.
+
+    With `flatter_scores`, those are all the labels there are.
+    """
+    found: list[tuple[float, Model]] = [(UNCHANGED, unchanged)]
+    if has_training_labels := bool(problem.all_labels or flatter_scores):
+        found.append((1.0, partial(level_process, all_labels=True, with_score=not flatter_scores)))
+    if has_training_labels or not problem.has_axes:
+        found.append((0.7, partial(feature_process, with_score=not flatter_scores)))
+    return found
 
 
 def unchanged(problem: Problem) -> Prediction:
@@ -80,14 +85,19 @@ def relevance_process(problem: Problem) -> Prediction | None:
     return _finished(problem, with_length_scales(problem.regression, problem.mean, points, owners, line))
 
 
-def feature_process(problem: Problem) -> Prediction | None:
-    """A Gaussian process on the label itself, from X alone."""
-    if problem.feature_ranks is None or problem.logits:
+def feature_process(problem: Problem, with_score: bool = True) -> Prediction | None:
+    """A Gaussian process on the label itself, from X alone. For classes, the score joins in the head."""
+    if problem.feature_ranks is None:
         return None
     data, points = problem.all_labels or problem.regression, problem.feature_ranks
     mean = step("constant", points, values=data.outcome.mean(axis=0))
     plane = KernelTerm(step("concat", problem.ones, points))
-    return with_length_scales(data, mean, points, np.arange(points.width), plane)
+    data = data.with_outcome(data.outcome, problem.ones) if problem.logits else data
+    fit = with_length_scales(data, mean, points, np.arange(points.width), plane)
+    if problem.logits is None:
+        return fit
+    inputs = [(1.0, _as_logits(fit)), *([(1.0, problem.known(problem.logits))] if with_score else [])]
+    return softmax_head(inputs, data.outcome, data)
 
 
 def level_process(problem: Problem, all_labels: bool = False, with_score: bool = True) -> Prediction | None:

@@ -85,9 +85,7 @@ def _mixtures(
         blocks = found.class_blocks[is_other[found.class_blocks].all(axis=1)]
         problems.append(with_references(alone, views, given, np.flatnonzero(is_other), blocks))
 
-    common: list[tuple[float, models.Model]] = [(models.UNCHANGED, models.unchanged)]
-    if alone.all_labels or found.scores_saw_labels:
-        common += models.for_training_labels(found.scores_saw_labels)
+    common = models.without_references(alone, found.scores_saw_labels)
     own = [] if found.scores_saw_labels else models.for_other_labels(alone, task)
     jobs = [(model, alone) for _, model in common] + [(model, each) for each in problems for _, model in own]
     fits = dict(zip(jobs, map_threads(lambda job: job[0](job[1]), jobs, n_threads), strict=True))
