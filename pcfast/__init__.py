@@ -8,7 +8,7 @@ from typing import Any
 # Not lazy, or a fork or a threadpoolctl limit before the first call would go unseen.
 from ._runtime import threads as _threads  # noqa: F401
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that `pcfast.mmd2` does not wait for scikit-learn.
 # __init__.pyi repeats the names for type checkers and editors.

@@ -5,56 +5,50 @@ from __future__ import annotations
 import argparse
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
-from . import PredictorCombiner, RankSVM, ReferenceDomain, kendall_score, show_config
-from ._inputs.checks import Array
-
-N_TRAINING, N_LABELS = 300, 100
-
-
-def _domain(name: str, predictor: str, X: Array, classes: Array) -> ReferenceDomain:
-    classifier = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, classes)
-    return ReferenceDomain(X, {predictor: classifier}, name=name)
+from . import CombinedClassifier, ReferenceDomain, show_config
 
 
 def main() -> None:
-    """Rank handwritten digits by value, then improve the ranking with wine and tumour classifiers."""
+    """Mend a digit classifier whose scanner has faded, with other models and 100 labels."""
     parser = argparse.ArgumentParser(prog="python -m pcfast", description=main.__doc__)
     parser.add_argument("--seed", type=int, default=0, help="chooses the split")
-    parser.add_argument("--method", choices=("auto", "joint", "diffusion"), default="auto")
-    arguments = parser.parse_args()
-    if arguments.seed < 0:
+    seed = parser.parse_args().seed
+    if seed < 0:
         parser.error("--seed must be at least 0")
 
-    X, digits = load_digits(return_X_y=True)
-    order = np.random.default_rng(arguments.seed).permutation(len(X))
-    training, labelled, test = np.split(order, [N_TRAINING, N_TRAINING + N_LABELS])
-    scores = RankSVM().fit(X[training], digits[training]).predict(X)
-    y = np.full(len(X), np.nan)
-    y[labelled] = digits[labelled]
+    X, digit = load_digits(return_X_y=True)
+    old, other, new, test = np.split(np.random.default_rng(seed).permutation(len(X)), [100, 800, 1300])
+    deployed = LogisticRegression(max_iter=1000).fit(X[old], digit[old])
+    forest = RandomForestClassifier(random_state=0).fit(X[other], digit[other])
+    faded = X + (12 - X) * np.tile(np.linspace(0.8, 0, 8), 8)
+    y = np.where(np.arange(len(new)) < 100, digit[new], np.nan)
+    scans = 15 * X[other]
+    svm = SVC().fit(scans, digit[other])
 
-    domains = [
-        _domain("wine", "cultivar", *load_wine(return_X_y=True)),
-        _domain("breast cancer", "benign", *load_breast_cancer(return_X_y=True)),
-    ]
-    model = PredictorCombiner(domains, method=arguments.method, random_state=arguments.seed)
-    improved, result = model.fit_predict(X, y, scores=scores), model.result_
+    with_forest = CombinedClassifier(deployed, references={"forest": forest}).fit(faded[new], y)
+    archive = ReferenceDomain(scans, {"svm": svm}, name="archive")
+    with_chart = CombinedClassifier(deployed, domains=[archive]).fit(faded[new], y)
+    models = {
+        "the deployed model": deployed,
+        "retrained on the new labels": LogisticRegression(max_iter=1000).fit(faded[new[:100]], y[:100]),
+        "pcfast, with the labels alone": CombinedClassifier(deployed).fit(faded[new], y),
+        "another team's forest": forest,
+        "pcfast, with that forest": with_forest,
+        "an SVM made for another scanner": svm,
+        "pcfast, with that SVM through a chart": with_chart,
+    }
 
-    print(
-        f"Ranking digits by value: a linear RankSVM on {N_TRAINING} rows, combined on {N_LABELS} more labels."
-    )
-    print(f"\nKendall's tau on {len(test)} held-out rows")
-    print(f"  before  {kendall_score(digits[test], scores[test]):.3f}")
-    print(f"  after   {kendall_score(digits[test], improved[test]):.3f}")
-    print(f"\nGain estimated from the labels: {result.gain:+.3f} +/- {result.gain_stderr:.3f}", end="")
-    print(f", of which {result.gain_from_references:+.3f} from the references")
-    print("\nRelevance of each (domain, predictor, column)")
-    for name, share in result.relevance_by_name.items():
-        print(f"  {name!s:<34} {share:.2f}")
+    print("A digit classifier's scanner has faded on one side, and 100 new scans have been labelled.")
+    print("A chart is a map, learnt without labels, from these scans to those that another model knows.")
+    print(f"\nError on {len(test)} other scans")
+    for name, model in models.items():
+        print(f"  {name:<40}{1 - model.score(faded[test], digit[test]):6.1%}")
+    print(f"\nWhat the last fit says of itself, from the labels alone\n{with_chart.result_}")
     print("\nCPU target (simd), threads and libraries")
     show_config()
 

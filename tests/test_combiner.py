@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 import subprocess
 import sys
 
@@ -196,9 +197,11 @@ def test_the_demonstration_improves_held_out_rows():
     output = subprocess.run(
         [sys.executable, "-m", "pcfast"], capture_output=True, text=True, check=True
     ).stdout
-    last_words = {line.split()[0]: line.split()[-1] for line in output.splitlines() if line}
-    assert float(last_words["after"]) > float(last_words["before"])
-    assert {"simd", "threads", "('wine',"} <= set(last_words)
+    errors = [float(each) for each in re.findall(r"(\d+\.\d)%", output)]
+    deployed, retrained, alone, forest, with_forest, svm, with_chart = errors
+    assert with_chart < min(alone, with_forest) <= max(alone, with_forest) < min(deployed, retrained, forest, svm)
+    assert "archive / svm" in output
+    assert "\nsimd " in output
 
 
 @parametrize_with_checks(

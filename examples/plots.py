@@ -1,6 +1,6 @@
-"""The README's picture: rank three traits of handwritten digits, helped by wine and tumour classifiers.
+"""Four plots: rank three traits of handwritten digits, helped by wine and tumour classifiers.
 
-Run `python examples/overview.py docs/images/overview.png` to redraw it. The data ship with scikit-learn.
+Run `python examples/plots.py docs/images/plots.png` to redraw it. The data ship with scikit-learn.
 """
 
 import sys
@@ -36,5 +36,5 @@ pcfast.plot.mapped_rows(chart, X, values=digits, max_rows=700, ax=axes[0, 0]).se
 pcfast.plot.convergence(chart, ax=axes[0, 1]).set_title("Learning that chart")
 pcfast.plot.relevances(model, ax=axes[1, 0]).set_title("Which black boxes helped")
 pcfast.plot.gains(model, names=list(traits), ax=axes[1, 1]).set_title("Gain from 100 labels, by trait")
-figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "overview.png", dpi=90)
+figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "plots.png", dpi=90)
 plt.close(figure)
