@@ -224,3 +224,29 @@ def test_an_excellent_classifiers_votes_are_followed(with_other):
     y = np.where(np.arange(700) < 100, truth, np.nan)
     found = combine(scores, references, y=y, reference_names=names).scores
     assert np.mean(found.argmax(axis=1) == truth) > 0.97
+
+
+@pytest.mark.parametrize("n_others", [0, 1])
+def test_a_classifier_that_saw_the_labels_is_set_aside(n_others):
+    X, truth = load_digits(return_X_y=True)
+    X, truth = (each[np.random.default_rng(0).permutation(len(X))[:800]] for each in (X, truth))
+    scores, leaky = (
+        RandomForestClassifier(30, random_state=0).fit(X[rows], truth[rows]).predict_proba(X[:700])
+        for rows in (slice(700, None), slice(100))
+    )
+    X, truth, y = X[:700], truth[:700], np.where(np.arange(700) < 100, truth[:700], np.nan)
+    alone, result = (
+        combine(scores, y=y, X=X),
+        combine(scores, np.c_[leaky, X[:, 20 : 20 + n_others]], y=y, X=X),
+    )
+    assert "set aside" in result.notes[0]
+    assert log_loss(truth[100:], result.scores[100:]) < 1.2 * log_loss(truth[100:], alone.scores[100:])
+
+
+def test_weak_scores_in_small_units_are_put_on_the_labels_scale():
+    rng = np.random.default_rng(0)
+    chance = expit(2 * rng.normal(size=600) - 1)
+    job = SimpleNamespace(X=None, scores=chance, truth=(rng.random(600) < chance) * rng.gamma(4, 25, 600))
+    result, _ = improve(job, slice(20), task="regression")
+    assert "another scale" in result.notes[0]
+    assert np.mean((result.scores - job.truth) ** 2) < job.truth.var()

@@ -158,3 +158,33 @@ def test_the_features_stand_in_for_a_reference_that_fails_later():
     result = combine(SCORES, GOOD + 3 * X[:, 3], y=np.where(IS_LABELLED, truth, np.nan), X=X)
     improved = result.predict(SCORES, np.full(N, np.nan), X)
     assert np.mean((improved - truth) ** 2) < 0.2 * np.mean((SCORES - truth) ** 2)
+
+
+@pytest.mark.parametrize("n_groups", [2, 3, 5])
+def test_a_few_sites_that_do_not_differ_follow_a_good_reference(n_groups):
+    result = combine(SCORES, GOOD, y=Y, groups=np.arange(N) % n_groups)
+    assert error(result.scores) < 0.1 * error(SCORES)
+    assert result.metrics["rmse"][1] ** 2 < 0.1 * error(SCORES)
+
+
+def test_a_group_larger_than_the_validation_is_not_judged_alone(monkeypatch):
+    monkeypatch.setattr("pcfast.combination.auto.folds.ENOUGH_VALIDATED", 50)
+    assert error(combine(SCORES, GOOD, y=Y, groups=np.arange(N) % 3).scores) < 0.1 * error(SCORES)
+
+
+def test_uneven_weights_count_as_the_few_labels_that_they_are():
+    ratios = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        chance = 1 / (1 + np.exp(-3 * rng.normal(size=N)))
+        truth, weights = 1.0 * (rng.random(N) < chance), rng.lognormal(0, 3, N)
+        y = np.where(np.arange(N) < 50, truth, np.nan)
+        found = combine(chance, y=y, sample_weight=weights, task="classification").scores
+        ratios.append(np.mean((found - truth) ** 2) / np.mean((chance - truth) ** 2))
+    assert max(ratios) < 1.05
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e160])
+def test_metrics_hold_in_any_unit(plain, unit):
+    found = combine(unit * SCORES, y=unit * Y, X=X).metrics["rmse"]
+    assert np.divide(found, unit) == pytest.approx(plain.metrics["rmse"], rel=1e-3)

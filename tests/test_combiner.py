@@ -199,7 +199,12 @@ def test_the_demonstration_improves_held_out_rows():
     ).stdout
     errors = [float(each) for each in re.findall(r"(\d+\.\d)%", output)]
     deployed, retrained, alone, forest, with_forest, svm, with_chart = errors
-    assert with_chart < min(alone, with_forest) <= max(alone, with_forest) < min(deployed, retrained, forest, svm)
+    assert (
+        with_chart
+        < min(alone, with_forest)
+        <= max(alone, with_forest)
+        < min(deployed, retrained, forest, svm)
+    )
     assert "archive / svm" in output
     assert "\nsimd " in output
 

@@ -35,7 +35,7 @@ def _no_step(pool: Batch, _: Step, scores: Step, *__: Any) -> Step:
     return step("affine", scores, scale=0.0)
 
 
-def _no_blocks(names: Any, n_classes: int) -> Array:
+def _no_blocks(names: Any, values: Array, n_classes: int) -> Array:
     return np.zeros((0, n_classes), np.intp)
 
 
@@ -75,7 +75,6 @@ BASELINE = "everything"
 # Each is entered many times, as `unittest.mock.patch` and `patch.multiple` allow. The cache knows its label.
 VARIANTS: dict[str, AbstractContextManager[Any]] = {
     BASELINE: nullcontext(),
-    "without the second opinion": patch.object(models, "second_opinion", _no_model),
     "without the residual process": patch.object(models, "residual_process", _no_model),
     "without the relevance process": patch.object(models, "relevance_process", _no_model),
     "without the feature process": patch.object(models, "feature_process", _no_model),

@@ -78,25 +78,39 @@ def assess(shared: Shared, column: int | None, labels: Labels, names: Names) -> 
         notes.append(f"{reason}, so no change was learnt from them.")
     can_judge = bool(coverage.share and not reason)
     saw_labels, usable = False, np.zeros(0, dtype=bool)
+    blocks = np.zeros((0, given.width), np.intp)
+    if given.width > 2:
+        blocks = class_blocks(names.outputs[: shared.references.width], pool[shared.references], given.width)
     if can_judge:
-        saw_labels, usable, more = _screen_outputs(shared, column, labels, rows, coverage, calibration, names)
+        saw_labels, usable, more = _screen_outputs(
+            shared, column, labels, rows, coverage, calibration, names, blocks
+        )
         notes += more
     has_bounds = column is not None and labels.pairs is None
     bounds = label_bounds(pool, rows, calibration, labels.values) if has_bounds else NO_BOUNDS
-    blocks = class_blocks(names.outputs[: shared.references.width], given.width)
     return Assessment(
         labels, rows, given, calibration, bounds, coverage, usable, blocks, saw_labels, can_judge, notes
     )
 
 
-def class_blocks(names: Sequence[str], n_classes: int) -> Array:
-    """The columns of each reference that has one for each of three or more classes.
+def class_blocks(names: Sequence[str], values: Array, n_classes: int) -> Array:
+    """The columns of each reference that has one for each class.
 
-    An estimator gives all columns of a model one name. Other columns count as one run.
+    An estimator gives all columns of a model one name. Without such names, the columns come in whole blocks,
+    or else probabilities show by their sum.
     """
     runs = [list(run) for _, run in groupby(range(len(names)), names.__getitem__)]
-    runs = [list(range(len(names)))] if len(runs) == len(names) else runs
-    columns = [column for run in runs if n_classes > 2 and not len(run) % n_classes for column in run]
+    if len(runs) == len(names):
+        runs = [list(range(len(names)))]
+        if len(names) % n_classes:
+            sums, runs = (
+                np.cumsum(np.pad(np.nan_to_num(values).clip(-2, 2), ((0, 0), (1, 0))), axis=1, dtype=float),
+                [],
+            )
+            misses = np.median(np.abs(sums[:, n_classes:] - sums[:, :-n_classes] - 1), axis=0)
+            for start in np.flatnonzero(misses < 1e-3).tolist():
+                runs += [] if runs and start <= runs[-1][-1] else [list(range(start, start + n_classes))]
+    columns = [column for run in runs if not len(run) % n_classes for column in run]
     return np.array(columns, np.intp).reshape(-1, n_classes)
 
 
@@ -163,6 +177,7 @@ def _screen_outputs(
     coverage: Coverage,
     calibration: Calibration,
     names: Names,
+    blocks: Array,
 ) -> tuple[bool, Array, list[str]]:
     """Whether the scores were trained on the labels, and which of the other outputs were not."""
     untrained, n_references, notes = labels.untrained(), shared.references.width, []
@@ -186,11 +201,15 @@ def _screen_outputs(
         )
         return True, usable, notes
     if shared.outputs is not None:
-        suspects = usable & ~shared.own_outputs(column) & test.of_references(shared.outputs, outcome, initial)
+        suspects = (
+            usable
+            & ~shared.own_outputs(column)
+            & test.of_references(shared.outputs, blocks, outcome, initial)
+        )
         if found := list(dict.fromkeys(names.outputs[each] for each in np.flatnonzero(suspects).tolist())):
             notes.append(
-                "These references seem to have been trained on the labelled rows, and were set aside: "
-                f"{_listed(found)}."
+                "These references behave differently on the labelled rows, as if they were trained on them, "
+                f"and were set aside: {_listed(found)}."
             )
-        usable &= ~suspects
+        usable &= ~np.isin(names.outputs[: len(usable)], found)  # all columns of a model
     return False, usable, notes

@@ -98,7 +98,8 @@ def calibrate_values(pool: Batch, labelled: Batch, given: Step, labels: Labels, 
     kept = np.mean(weights * np.clip(values - labelled[as_given][:, 0], -1e6, 1e6) ** 2)
     spread = min(np.clip(pool[as_given], -1e6, 1e6).var(), 100)
     allowed = max(3 * refitted, 0.25) + 10 * doubt**2 * (1 + spread)
-    if kept < allowed and (slope > 0 or doubt > 0.5) and np.ptp(pool[given]):
+    is_wide_enough = np.sqrt(spread) > abs(slope) / 10  # weak scores in small units also err little more
+    if kept < allowed and is_wide_enough and (slope > 0 or doubt > 0.5) and np.ptp(pool[given]):
         return Calibration(as_given, None, True, center, unit, given, unit)
     return Calibration(line, None, False, center, unit)
 

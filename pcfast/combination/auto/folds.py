@@ -41,14 +41,15 @@ class Folds:
         fold, is_untrained = turn % N_FOLDS, np.arange(len(groups)) < n_untrained
         splits: list[tuple[Array, Array]] = []
         for number in np.unique(fold[is_untrained]):
-            if sum(len(validation) for _, validation in splits) < ENOUGH_VALIDATED:
+            seen = groups[is_untrained & (fold < number)]
+            if len(seen) < ENOUGH_VALIDATED or not np.ptp(seen):
                 splits.append(
                     (np.flatnonzero(fold != number), np.flatnonzero(is_untrained & (fold == number)))
                 )
         validated = np.sort(np.concatenate([validation for _, validation in splits]))
         later = fold[validated] if len(splits) > 1 else turn[validated] // N_FOLDS % N_FOLDS
         position = np.argsort(np.argsort(groups, kind="stable")) - (np.cumsum(sizes) - sizes)[groups]
-        n_distinct = np.maximum(np.round(sizes * _share_within(groups, outcome)), 1)
+        n_distinct = np.maximum(np.round(sizes * share_within(groups, outcome)), 1)
         held_out = [later == number for number in np.unique(later)]
         return cls(
             groups, (n_distinct / sizes)[groups], position < n_distinct[groups], splits, validated, held_out
@@ -72,7 +73,7 @@ class Folds:
             yield np.flatnonzero(self.groups == group)
 
 
-def _share_within(groups: Array, outcome: Array) -> float:
+def share_within(groups: Array, outcome: Array) -> float:
     """The share of the outcome's variance that lies within groups: 0 for copies, and 1 for unrelated rows."""
     sizes = np.bincount(groups)
     sums = np.zeros((len(sizes), outcome.shape[1]))

@@ -70,7 +70,8 @@ def from_scores(pool: Batch, rows: Batch, labels: Labels, calibration: Calibrati
         near = initial
         gini = step("matmul", step("square", initial), weights=-np.ones((initial.width, 1)), bias=[1.0])
         variance = step("affine", gini, scale=0.5 / (pool[gini].mean() + 1e-9), shift=0.5)
-    weights = labels.marks.weights / labels.marks.weights[:n_untrained].mean()
+    weights = labels.marks.weights / labels.marks.weights[:n_untrained].max()
+    weights *= weights[:n_untrained].sum() / np.sum(weights[:n_untrained] ** 2)  # they sum to Kish's count
     regression = Regression(
         untrained,
         outcome[:n_untrained],

@@ -99,12 +99,10 @@ def standard_error(parts: Array, weights: Array, groups: Array) -> float:
 
 def _errors(outcome: Array, predictions: Array, weights: Array) -> dict[str, float]:
     """The usual measures for values, or for classes if there are several columns."""
-    squares = np.average(((predictions - outcome) ** 2).sum(axis=1), weights=weights)
     if outcome.shape[1] == 1:
-        return {
-            "rmse": float(np.sqrt(squares)),
-            "mae": float(np.average(np.abs(predictions - outcome)[:, 0], weights=weights)),
-        }
+        sizes = np.abs(predictions - outcome)[:, 0]
+        return {"rmse": float(np.hypot.reduce(sizes * np.sqrt(weights))), "mae": float(sizes @ weights)}
+    squares = ((predictions - outcome) ** 2).sum(axis=1) @ weights
     chosen = np.maximum((predictions * outcome).sum(axis=1), np.finfo(np.float64).eps)
     return {
         "accuracy": float(np.average(predictions.argmax(axis=1) == outcome.argmax(axis=1), weights=weights)),

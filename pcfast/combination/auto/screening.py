@@ -53,26 +53,36 @@ class TrainingTest:
 
     def of_scores(self, initial: Step, outcome: Array, scale_counts: bool) -> bool:
         """With neither X nor references, only the scores' scale can show the first sign."""
-        errors, z = self._roughness(initial, initial.width, self._intercept(initial))
+        errors, z = self._roughness(initial, initial.width, self._intercept(initial), self._regressions)
         values = self.labelled[initial][:, None]
-        return bool(_are_guilty(z, errors, values, outcome, scale_counts)[0])
+        return bool(_are_guilty(z, errors, values, outcome[:, None], scale_counts)[0])
 
-    def of_references(self, references: Step, outcome: Array, initial: Step) -> Array:
-        """For each column. Blocks with a column for each of several classes are judged together."""
-        width = outcome.shape[1]
-        if width == 2 or references.width % width:
-            outcome, width = outcome[:, -1:], 1
-        known = self._intercept(initial) + self._matrix(KernelTerm(self.unlabelled.unit(initial)))
-        errors, z = self._roughness(references, width, known)
-        values = self.labelled[references].reshape(errors.shape)
+    def of_references(self, references: Step, blocks: Array, outcome: Array, initial: Step) -> Array:
+        """For each column. Each of the `blocks` lists one for each class, and they are judged together."""
+        guilty, goal = np.zeros(references.width, dtype=bool), outcome - outcome.mean(axis=0)
+        if len(blocks):
+            guilty[blocks] = self._of_blocks(references, blocks, goal[:, None], initial)[:, None]
+        if len(rest := np.setdiff1d(np.arange(references.width), blocks)):
+            followed = np.abs(goal.T @ self.labelled[references][:, rest]).argmax(axis=0)
+            guilty[rest] = self._of_blocks(references, rest[:, None], goal[:, followed, None], initial)
+        return guilty
+
+    def _of_blocks(self, references: Step, blocks: Array, outcome: Array, initial: Step) -> Array:
+        chosen, ones = step("take", references, columns=blocks.ravel()), self._intercept(initial)
+        scores = self._matrix(KernelTerm(self.unlabelled.unit(initial)))
+        errors, z = self._roughness(chosen, blocks.shape[1], ones + scores, self._regressions)
+        # A classifier is surer of its training rows, which the scores would explain away.
+        spread = self._roughness(chosen, blocks.shape[1], ones, self._regressions[:1])[1]
+        values = self.labelled[chosen].reshape(errors.shape)
         # A linear model can also be rougher on the other rows, where it extrapolates.
-        guilty = _are_guilty(np.vstack([z, -z]), errors, values, outcome, False)
-        return np.repeat(guilty, width)
+        return _are_guilty(np.vstack([z, -z, spread]), errors, values, outcome, False)
 
-    def _roughness(self, outputs: Step, width: int, known: Array) -> tuple[Array, Array]:
+    def _roughness(
+        self, outputs: Step, width: int, known: Array, regressions: list[tuple[Array, float]]
+    ) -> tuple[Array, Array]:
         """Labelled rows × blocks × `width`, and for each of a few regressions the z of the second sign."""
         n_labelled, found = len(self.labelled[outputs]), []
-        for matrix, noise in self._regressions:
+        for matrix, noise in regressions:
             weights = _error_weights(matrix + known, noise)
             errors = weights @ self.labelled[outputs]
             errors[n_labelled:] += self.unlabelled[outputs]
@@ -106,8 +116,8 @@ def _error_weights(matrix: Array, noise: float) -> Array:
 
 
 def _are_guilty(z: Array, roughness: Array, values: Array, outcome: Array, scale_counts: bool) -> Array:
-    """For each block of `values`, which is labelled rows × blocks × outputs."""
-    values, goal = values - values.mean(axis=0), (outcome - outcome.mean(axis=0))[:, None]
+    """For each block of `values`, which like `outcome` is labelled rows × blocks × outputs."""
+    values, goal = values - values.mean(axis=0), outcome - outcome.mean(axis=0)
     lengths = (values**2).sum(axis=(0, 2), keepdims=True) + 1e-300
     across, missed = (
         each - values * (each * values).sum(axis=(0, 2), keepdims=True) / lengths
@@ -118,7 +128,7 @@ def _are_guilty(z: Array, roughness: Array, values: Array, outcome: Array, scale
     most = 0.25 if scale_counts else FALSE_ALARMS[1]  # a false alarm then costs no more than a rescaling
     allowed = np.minimum(FALSE_ALARMS[0] / z.shape[1] * np.exp(np.minimum(outwards, 10) ** 2), most)
     allowed *= min(most / allowed.sum(), 1)  # many good references share it
-    unexplained = np.maximum((missed**2).sum(axis=(0, 2)) / (np.sum(goal**2) + 1e-300), 0.1)
+    unexplained = np.maximum((missed**2).sum(axis=(0, 2)) / ((goal**2).sum(axis=(0, 2)) + 1e-300), 0.1)
     # Training makes both signs grow together, where timid scores show the first alone.
     return (z.max(axis=0) > outwards / 6) & (len(z) * ndtr(-z.max(axis=0)) < allowed / unexplained)
 

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from ..._inputs.checks import Array
 from .calibration import MIN_LABELS
+from .folds import share_within
 from .process import Regression
 
 N_DRAWS = 1024
@@ -43,11 +44,18 @@ def weigh(
         leads = np.diff(predictions[:, pairs, 0])[..., 0]
         is_discordant = (draws.astype(np.float32) @ leads.astype(np.float32) >= 0).astype(np.float32)
 
-    found, even_odds = [], EVEN_ODDS if pairs is None else EVEN_ODDS_FOR_ORDER
+    # A group's labels count as one as far as they share their error (Kish's design effect).
+    shared = 1 - share_within(np.unique(groups, return_inverse=True)[1], errors[0])
+    worth = weights / (1 + (np.bincount(groups)[groups] - 1) * shared)
+
+    found: list[Array] = []
+    even_odds = EVEN_ODDS if pairs is None else EVEN_ODDS_FOR_ORDER
     for kept in [np.ones(len(groups), dtype=bool), *(~each for each in data.folds.held_out)]:
         total = products[kept].sum(axis=0)
         losses = np.log(((draws @ total) * draws).sum(axis=1) + 1e-12 * total.trace() + 1e-300)
-        n_independent, n_effective = _sample_sizes(products[kept], groups[kept], draws, losses)
+        n_independent, n_effective = _sample_sizes(
+            products[kept], groups[kept], worth[kept].sum(), draws, losses
+        )
         if pairs is not None:  # the square of the discordant share grows as the squared error does
             counts = (kept[pairs].all(axis=1) * weights[pairs].prod(axis=1)).astype(np.float32)
             losses = losses / 2 + np.log(is_discordant @ counts / (counts.sum() + 1e-30) + 1 / len(groups))
@@ -55,22 +63,27 @@ def weigh(
             n_paired = max(2 * (ties.sum() - ties.max()), 1)  # an order rests on labels that differ
             n_independent, n_effective = min(n_independent, n_paired), min(n_effective, n_paired)
         evidence = -INDEPENDENCE * n_effective / 2 * losses
-        evidence[0] += np.log(N_DRAWS * (even_odds / n_independent) ** 4)
+        if not found:  # the folds stand for this fit, so they get its prior
+            log_odds = np.log(N_DRAWS * (even_odds / n_independent) ** 4)
+        evidence[0] += log_odds
         mean = softmax(evidence) @ draws
         mean[mean < LEAST_WEIGHT] = 0
         found.append(mean / mean.sum())
     return np.array(found)
 
 
-def _sample_sizes(products: Array, groups: Array, draws: Array, losses: Array) -> tuple[float, float]:
+def _sample_sizes(
+    products: Array, groups: Array, n_labels: float, draws: Array, losses: Array
+) -> tuple[float, float]:
     """How many independent labels there are, and how many with Gaussian errors the evidence is worth.
 
     Both are lower where a few rows or groups hold most of the error, or most of the gain.
     """
-    n_groups, by_group = len(np.unique(groups)), np.bincount(groups, products[:, 0, 0])
-    n_independent = min(n_groups, 3 * by_group.sum() ** 2 / (by_group @ by_group + 1e-300) + 1)  # Kish's
-    weights, total = softmax(-n_groups / 2 * losses) @ draws, products.sum(axis=0)
+    squares = products[:, 0, 0]
+    evenness = squares.mean() ** 2 / (np.mean(squares**2) + 1e-300)  # a third for Gaussian errors
+    n_independent = min(n_labels, 3 * evenness * n_labels + 1)
+    weights, total = softmax(-n_labels / 2 * losses) @ draws, products.sum(axis=0)
     change = weights - draws[0]
     slopes = np.bincount(groups, products @ weights @ change)
     sandwich = (weights @ total @ weights) * (change @ total @ change) / (slopes @ slopes + 1e-300)
-    return n_independent, min(max(sandwich or n_groups, min(n_groups, MIN_LABELS)), 3 * n_independent)
+    return n_independent, min(max(sandwich or n_labels, min(n_labels, MIN_LABELS)), 3 * n_independent)
