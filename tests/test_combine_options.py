@@ -184,6 +184,7 @@ def test_uneven_weights_count_as_the_few_labels_that_they_are():
     assert max(ratios) < 1.05
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("unit", [1e-200, 1e160])
 def test_metrics_hold_in_any_unit(plain, unit):
     found = combine(unit * SCORES, y=unit * Y, X=X).metrics["rmse"]

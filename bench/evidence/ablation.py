@@ -75,6 +75,7 @@ BASELINE = "everything"
 # Each is entered many times, as `unittest.mock.patch` and `patch.multiple` allow. The cache knows its label.
 VARIANTS: dict[str, AbstractContextManager[Any]] = {
     BASELINE: nullcontext(),
+    "without the second opinion": patch.object(models, "second_opinion", _no_model),
     "without the residual process": patch.object(models, "residual_process", _no_model),
     "without the relevance process": patch.object(models, "relevance_process", _no_model),
     "without the feature process": patch.object(models, "feature_process", _no_model),

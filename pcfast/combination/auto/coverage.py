@@ -69,7 +69,8 @@ def compare(
     if len(others) < MIN_LABELS:
         return Coverage(groups, others, fade, float(kept.mean()), 0.0, False, columns, classes)
 
-    theirs, points = pool.take(others[:MAX_COMPARED]), ours.unit(scores, length=0.5)
+    small = step("affine", scores, scale=1 / (np.abs(ours[scores]).max() + 1e-300))  # squares could overflow
+    theirs, points = pool.take(others[:MAX_COMPARED]), ours.unit(small, length=0.5)
     points = points if features is None else step("concat", features.columns, points)
     joined = matched_groups(rows[points], theirs[points], groups, len(untrained))
     n_independent = len(untrained) / np.median(np.unique(joined[: len(untrained)], return_counts=True)[1])

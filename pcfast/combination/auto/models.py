@@ -26,6 +26,7 @@ def for_other_labels(problem: Problem, task: str) -> list[tuple[float, Model]]:
     values = problem.regression.outcome[problem.regression.folds.is_distinct]
     has_ratings = task == "ranking" and len(np.unique(values)) <= 0.7 * len(values)
     return [
+        (1.5, second_opinion),
         (2.0, residual_process),
         (1.5, relevance_process),
         (16.0 if has_ratings else 1.0, level_process),
@@ -47,6 +48,13 @@ def without_references(problem: Problem, flatter_scores: bool) -> list[tuple[flo
 
 def unchanged(problem: Problem) -> Prediction:
     return problem.known(problem.initial)
+
+
+def second_opinion(problem: Problem) -> Prediction | None:
+    """The scores, moved towards their own smoothed version and the references that agree with them."""
+    if not problem.directions and problem.logits is None:
+        return None
+    return _finished(problem, problem.known(problem.mean))
 
 
 def residual_process(problem: Problem) -> Prediction:
