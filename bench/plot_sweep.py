@@ -9,11 +9,12 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 
-def draw_sweep(ax: plt.Axes, saved_run: str) -> None:
+def main(saved_run: str, picture: str) -> None:
     times: dict[str, dict[int, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for entry in json.loads(Path(saved_run).read_text())["benchmarks"]:
         if case := re.fullmatch(r"sweep MMD (\w+) d=(\d+)", entry["group"]):
             times[case[1]][int(case[2])][entry["extra_info"]["contender"]] = entry["stats"]["median"]
+    figure, ax = plt.subplots(figsize=(6.4, 3.4), layout="constrained")
     for dtype, by_features in times.items():
         features = sorted(by_features)
         ax.loglog(
@@ -33,11 +34,6 @@ def draw_sweep(ax: plt.Axes, saved_run: str) -> None:
     ax.minorticks_off()
     ax.grid(alpha=0.3)
     ax.legend()
-
-
-def main(saved_run: str, picture: str) -> None:
-    figure, ax = plt.subplots(figsize=(6.4, 3.4), layout="constrained")
-    draw_sweep(ax, saved_run)
     figure.savefig(picture, dpi=110)
 
 
