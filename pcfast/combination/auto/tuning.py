@@ -76,10 +76,11 @@ def tune_length_scales(points: Array, owners: Array, others: Array, root: Array,
     (n_rows, n_outputs), n_owners = residual.shape, owners.max() + 1
     residual = residual / (np.abs(residual).max() or 1)
     share, weights = _independent_share(residual) / np.sqrt(n_outputs) / 2, np.outer(root, root)
+    spread = 1.5  # wide enough for one feature to matter many times as much as the others
 
     def settings(standard: Array) -> Array:
         """From draws of the prior, which is a standard Gaussian. The third moves all length scales."""
-        return np.r_[[-1.0, -3.0] + 1.5 * standard[:2], standard[2] + standard[3:]]
+        return np.r_[[-1.0, -3.0] + spread * standard[:2], standard[2] + spread * standard[3:]]
 
     def energy(standard: Array) -> tuple[float, Array]:
         logs = settings(standard)
@@ -101,9 +102,10 @@ def tune_length_scales(points: Array, owners: Array, others: Array, root: Array,
         by_distance = by_entry * factor * slope
         by_column = 2 * (((by_distance @ scaled) * scaled).sum(axis=0) - by_distance.sum(axis=1) @ scaled**2)
         by_owner = np.bincount(owners, by_column)
-        by_amplitude = [1.5 * np.vdot(by_entry, own), 1.5 * np.vdot(by_entry, fixed), by_owner.sum()]
+        by_log = np.r_[np.vdot(by_entry, own), np.vdot(by_entry, fixed), by_owner]
+        gradient = np.insert(spread * by_log, 2, by_owner.sum())
         value = n_outputs * log_determinant + residual.size * np.log(misfit)
-        return share * value + standard @ standard / 2, share * np.r_[by_amplitude, by_owner] + standard
+        return share * value + standard @ standard / 2, share * gradient + standard
 
     start = np.zeros(3 + n_owners)
     options = {"maxfun": 20, "maxiter": 20, "gtol": 0.1, "ftol": 0}
