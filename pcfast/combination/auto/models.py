@@ -29,7 +29,7 @@ def for_other_labels(problem: Problem, task: str) -> list[tuple[float, Model]]:
         (1.5, second_opinion),
         (2.0, residual_process),
         (1.5, relevance_process),
-        (16.0 if has_ratings else 1.0, level_process),
+        (16.0 if has_ratings and not problem.all_labels else 1.0, level_process),
     ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import expit
 
 from ..._inputs.checks import Array
 from ..._steps import Step, step
@@ -20,6 +21,7 @@ from .views import Features, References
 # What a kernel is expected to explain, relative to the noise: of a residual, and of a level.
 RESIDUAL_AMPLITUDE, LEVEL_AMPLITUDE = 0.025, 0.2
 SMOOTHING = 0.5  # how far the scores move towards their smoothed version before any label is seen
+CONSENSUS_ODDS = 100.0  # that the references agree about the target, and not about something else in X
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,13 +163,22 @@ def with_references(
         rivals = step("affine", step("take", standard, columns=np.arange(len(scale))), scale=scale)
     return replace(
         problem,
-        mean=step("add", problem.mean, consensus),
+        mean=weighted_sum([(1.0, problem.mean), (_chance_of_helping(problem, consensus), consensus)]),
         directions=(*problem.directions, consensus),
         residual_kernels=problem.residual_kernels | kernels,
         level_kernels=problem.level_kernels | by_level,
         rivals=rivals,
         detectors=step("take", references.softened, columns=columns),
     )
+
+
+def _chance_of_helping(problem: Problem, move: Step) -> float:
+    """Near 1 unless the labels refute the move, as when weak references outvote an accurate model."""
+    data = problem.regression
+    residual = data.outcome - data.rows[problem.mean]
+    before, after = (np.sum(data.whiten(each) ** 2) + 1e-300 for each in (residual, residual - data.rows[move]))
+    n_labels = data.weights @ data.folds.shares
+    return float(expit(np.log(CONSENSUS_ODDS) + n_labels / 2 * (np.log(before) - np.log(after))))
 
 
 def _wide_and_narrow(name: str, points: Step, gamma: float) -> dict[str, KernelTerm]:
