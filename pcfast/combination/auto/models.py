@@ -113,7 +113,8 @@ def level_process(problem: Problem, all_labels: bool = False, with_score: bool =
     inner = step("clip", problem.initial, low=seen.min(), high=seen.max())
     logits = problem.logits or level_likelihood(problem.pool.unit(inner), problem.regression.rows, levels)
     mean, kernels = step("constant", problem.ones, values=shares), list(problem.level_kernels.values())
-    if problem.ranks_and_score and not all_labels:  # the score means something else on its training rows
+    # A value's score already counts through its likelihood, and any score misleads on its training rows.
+    if problem.ranks_and_score and problem.logits and not all_labels:
         kernels.append(problem.ranks_and_score)
     votes = sum_of_kernels(data.with_outcome(levels, problem.ones), mean, kernels)
 

@@ -111,8 +111,10 @@ def with_features(problem: Problem, features: Features) -> Problem:
         mean=weighted_sum([(1.0, problem.mean), (SMOOTHING, smoothing)]),
         directions=(*problem.directions, smoothing),
         residual_kernels=problem.residual_kernels | kernels,
-        level_kernels=_wide_and_narrow("angles", features.angles, 0.5)
-        | _wide_and_narrow("graph", features.graph, 0.2),
+        level_kernels={
+            "angles": KernelTerm(features.angles, 0.5, LEVEL_AMPLITUDE),
+            "graph": KernelTerm(features.graph, 0.2, LEVEL_AMPLITUDE),
+        },
         feature_ranks=ranks,
         has_axes=features.pieces is None,
         ranks_and_score=KernelTerm(
@@ -152,8 +154,10 @@ def with_references(
         ),
         "smooth references": KernelTerm(references.angles, 1.5, RESIDUAL_AMPLITUDE / 2),
     }
-    by_level = {"reference angles": KernelTerm(references.angles, 0.5, LEVEL_AMPLITUDE)}
-    by_level |= _wide_and_narrow("reference graph", references.graph, 0.2)
+    by_level = {
+        "reference angles": KernelTerm(references.angles, 0.5, LEVEL_AMPLITUDE),
+        "reference graph": KernelTerm(references.graph, 0.2, LEVEL_AMPLITUDE),
+    }
 
     rivals = None
     if score.width == 2:
@@ -176,16 +180,11 @@ def _chance_of_helping(problem: Problem, move: Step) -> float:
     """Near 1 unless the labels refute the move, as when weak references outvote an accurate model."""
     data = problem.regression
     residual = data.outcome - data.rows[problem.mean]
-    before, after = (np.sum(data.whiten(each) ** 2) + 1e-300 for each in (residual, residual - data.rows[move]))
+    before, after = (
+        np.sum(data.whiten(each) ** 2) + 1e-300 for each in (residual, residual - data.rows[move])
+    )
     n_labels = data.weights @ data.folds.shares
     return float(expit(np.log(CONSENSUS_ODDS) + n_labels / 2 * (np.log(before) - np.log(after))))
-
-
-def _wide_and_narrow(name: str, points: Step, gamma: float) -> dict[str, KernelTerm]:
-    return {
-        name: KernelTerm(points, gamma, LEVEL_AMPLITUDE),
-        f"narrow {name}": KernelTerm(points, 1.5, LEVEL_AMPLITUDE),
-    }
 
 
 def _position(pool: Batch, score: Step) -> Step:
