@@ -103,6 +103,18 @@ def test_useless_references_do_no_harm(kind, n_labels):
     assert np.mean(gains) > -0.001
 
 
+def test_weak_references_that_share_an_error_do_not_outvote_an_accurate_model():
+    ratios = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(600, 5))
+        scores, truth = X[:, 0], X[:, 0] + 0.4 * rng.normal(size=600)
+        references = (scores + 0.6 * rng.normal(size=600))[:, None] + 0.3 * rng.normal(size=(600, 30))
+        result = combine(scores, references, y=visible(truth, slice(50)), X=X, task="regression")
+        ratios.append((rmse(truth[TEST], result.scores[TEST]) / rmse(truth[TEST], scores[TEST])) ** 2)
+    assert np.mean(ratios) < 1.05
+
+
 def test_regression_error_falls_with_badly_scaled_features():
     X, truth = make_friedman1(900, noise=1, random_state=0)
     X *= np.logspace(-4, 5, 10)
