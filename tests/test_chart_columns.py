@@ -45,10 +45,11 @@ def test_every_column_has_the_samples_range_spread_and_kind(sample):
 
 
 def test_codes_and_one_hot_groups_stay_valid():
-    rows = ChartMap(PEOPLE, match_columns=True).fit(X[:300]).transform(X[300:])
+    many = np.random.default_rng(0).multivariate_normal(X.mean(axis=0), np.cov(X.T), 4000)
+    rows = ChartMap(PEOPLE, match_columns=True).fit(many[:1000]).transform(many[1000:])
     assert set(rows[:, 3]) == {10, 20, 50}
     assert_array_equal(rows[:, 5:].sum(axis=1), 1)
-    assert_allclose(rows[:, 5:].mean(axis=0), [0.6, 0.25, 0.1, 0.05], atol=0.1)
+    assert_allclose(rows[:, 5:].mean(axis=0), [0.6, 0.25, 0.1, 0.05], atol=0.06)
 
 
 def test_units_do_not_matter():
